@@ -1,0 +1,47 @@
+# Everything the agent may do in a cluster.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: holdall
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: holdall
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, list, watch, create, patch, delete]
+  # Patches set and remove the selected node.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  # Each agent follows the labels and the cordon of its own node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  # The UID of kube-system tells one cluster from another.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: holdall
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: holdall
+subjects:
+  - kind: ServiceAccount
+    name: holdall
+    namespace: kube-system

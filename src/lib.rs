@@ -1,0 +1,1 @@
+//! A small, safe volume provisioner for edge Kubernetes nodes.
