@@ -1,0 +1,165 @@
+//! What a claim and its class ask for, or why it cannot be given.
+
+mod parameters;
+
+use crate::model::names::{LONGEST_FILE_NAME, VOLUMES_DIRECTORY};
+use crate::model::{Access, AccessModes, Claim, Class, Owner, Quantity, RelativePath, UnmappedId};
+use crate::model::{VolumeMode, VolumeName, keys};
+use parameters::{Parameters, parse_id, parse_mode};
+
+/// A servable wish for a volume, before a pool is chosen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// `None` takes the first local pool with room.
+    pub pool: Option<String>,
+    pub directory: RelativePath,
+    pub size: Quantity,
+    pub access: Access,
+}
+
+/// Why no node could serve a claim.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "the claim asks for {asked}, but pool {pool} serves only {served}; ask for those modes or use another class"
+    )]
+    AccessModes { pool: String, asked: AccessModes, served: AccessModes },
+    #[error("volumeMode Block is not supported; use Filesystem")]
+    Block,
+    #[error(
+        "a claim with a selector can only bind to an existing volume; remove spec.selector to have one made"
+    )]
+    Selector,
+    #[error("volumeAttributesClassName is not supported; remove it")]
+    AttributesClass,
+    #[error(
+        "a dataSource of kind {0} is not supported, and an empty volume would be the wrong answer; remove it"
+    )]
+    DataSource(String),
+    #[error("the requested size must be at least 1 byte and less than 8Ei")]
+    Size,
+    #[error("the claim's namespace and name cannot name a directory")]
+    Directory,
+    #[error("class {class} has an unknown parameter {name:?}; {advice}")]
+    UnknownParameter { class: String, name: String, advice: String },
+    #[error("the claim has an unknown annotation {name:?}; {advice}")]
+    UnknownAnnotation { name: String, advice: String },
+    #[error("{setting} is {value:?}; {advice}")]
+    BadValue { setting: String, value: String, advice: String },
+    #[error(transparent)]
+    Unmapped(#[from] UnmappedId),
+}
+
+pub fn request(claim: &Claim, class: &Class, name: &VolumeName) -> Result<Request, Refusal> {
+    refuse_unsupported(claim)?;
+    let parameters = Parameters::parse(class)?;
+    Ok(Request {
+        access: override_access(claim, parameters.access)?,
+        pool: parameters.pool,
+        directory: directory(claim, name).ok_or(Refusal::Directory)?,
+        size: claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?,
+    })
+}
+
+fn refuse_unsupported(claim: &Claim) -> Result<(), Refusal> {
+    if claim.volume_mode == VolumeMode::Block {
+        Err(Refusal::Block)
+    } else if claim.selector.is_some() {
+        Err(Refusal::Selector)
+    } else if claim.attributes_class.is_some() {
+        Err(Refusal::AttributesClass)
+    } else if let Some(source) = &claim.data_source {
+        Err(Refusal::DataSource(source.kind.clone()))
+    } else {
+        Ok(())
+    }
+}
+
+fn override_access(claim: &Claim, class: Access) -> Result<Access, Refusal> {
+    let Access { owner: Owner { mut uid, mut gid }, mut mode } = class;
+    for (name, value) in &claim.meta.annotations {
+        let bad = |advice| bad_value(format!("annotation {name}"), value, advice);
+        match name.as_str() {
+            keys::UID => uid = Some(parse_id(value).map_err(bad)?),
+            keys::GID => gid = Some(parse_id(value).map_err(bad)?),
+            // A tenant may not set the setuid, setgid or sticky bit.
+            keys::MODE => mode = parse_mode(value, 0o777).map_err(bad)?,
+            _ => {
+                // A mistyped mode must not leave a volume open to all.
+                if let Some(word) = name.strip_prefix("holdall.internal/") {
+                    let advice = crate::model::spelling_advice(word, &["uid", "gid", "mode"]);
+                    return Err(Refusal::UnknownAnnotation { name: name.clone(), advice });
+                }
+            }
+        }
+    }
+    Ok(Access { owner: Owner { uid, gid }, mode })
+}
+
+fn bad_value(setting: String, value: &str, advice: String) -> Refusal {
+    Refusal::BadValue { setting, value: value.chars().take(64).collect(), advice }
+}
+
+/// The volume's name comes first, so the directory stays unique when it is cut to fit.
+fn directory(claim: &Claim, name: &VolumeName) -> Option<RelativePath> {
+    let mut leaf = format!("{name}_{}_{}", claim.meta.namespace, claim.meta.name);
+    leaf.truncate(leaf.floor_char_boundary(LONGEST_FILE_NAME));
+    RelativePath::parse(&format!("{VOLUMES_DIRECTORY}/{leaf}")).filter(|_| !leaf.contains('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Labels, Meta};
+
+    fn ask(
+        parameters: &[(&str, &str)],
+        annotations: &[(&str, &str)],
+        name: &str,
+    ) -> Result<Request, Refusal> {
+        let map = |pairs: &[(&str, &str)]| -> Labels {
+            pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
+        };
+        let meta = Meta { annotations: map(annotations), ..Meta::named("ns", name) };
+        let claim = Claim { meta, request: Some(Quantity(1)), ..Claim::default() };
+        let class = Class {
+            meta: Meta::named("", "fast"),
+            parameters: map(parameters),
+            ..Class::default()
+        };
+        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap())
+    }
+
+    #[test]
+    fn claim_annotations_override_the_class() {
+        let access = |uid, gid, mode| Access { owner: Owner { uid, gid }, mode };
+        let class = [("uid", "5"), ("gid", "6"), ("mode", "2770")];
+        assert_eq!(ask(&[], &[], "a").unwrap().access, access(None, None, 0o777));
+        assert_eq!(ask(&class, &[], "a").unwrap().access, access(Some(5), Some(6), 0o2770));
+        let overridden = ask(&class, &[(keys::UID, "0"), (keys::MODE, "0700")], "a");
+        assert_eq!(overridden.unwrap().access, access(Some(0), Some(6), 0o700));
+    }
+
+    #[test]
+    fn a_typo_never_selects_a_default() {
+        for (result, expected) in [
+            (ask(&[("Pool", "a")], &[], "a"), r#"did you mean "pool"?"#),
+            (ask(&[("pool", "")], &[], "a"), "name a pool"),
+            (ask(&[("enforce", "nevr")], &[], "a"), r#"did you mean "never"?"#),
+            (ask(&[("mode", "0778")], &[], "a"), "octal"),
+            (ask(&[("uid", "4294967295")], &[], "a"), "numeric id"),
+            (ask(&[], &[(keys::MODE, "4755")], "a"), "at most 0777"),
+            (ask(&[], &[(keys::GID, "users")], "a"), "numeric id"),
+            (ask(&[], &[("holdall.internal/mod", "700")], "a"), r#"did you mean "mode"?"#),
+        ] {
+            let message = result.unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_long_claim_name_is_cut_to_fit_a_file_name() {
+        let directory = ask(&[], &[], &"a".repeat(253)).unwrap().directory;
+        assert_eq!(directory.as_str(), format!("volumes/pvc-1_ns_{}", "a".repeat(246)));
+    }
+}

@@ -1,0 +1,50 @@
+//! What holdall tells people about an object.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, ObjectRef, Timestamp, spelled};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub meta: Meta,
+    pub about: ObjectRef,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+    pub count: u32,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    pub node: String,
+}
+
+spelled! {
+    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, VolumeFailedDelete }
+}
+
+impl Reason {
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::ProvisioningFailed | Self::VolumeFailedDelete)
+    }
+}
+
+/// An event before it is named, counted and dated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub about: ObjectRef,
+    pub reason: Reason,
+    /// Notices with one cause fold into one event, though the figures in their messages differ.
+    pub cause: String,
+    pub message: String,
+}
+
+impl Notice {
+    /// A notice whose message is its cause.
+    pub fn new(about: ObjectRef, reason: Reason, message: String) -> Self {
+        Self { about, reason, cause: message.clone(), message }
+    }
+
+    #[must_use]
+    pub fn caused_by(self, cause: &str) -> Self {
+        Self { cause: cause.to_owned(), ..self }
+    }
+}

@@ -1,0 +1,82 @@
+//! What a node has made, or intends to make.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AccessModes, ClaimRef, Id, Owner, Quantity, RelativePath, Source, Volume, VolumeName};
+
+/// Where a volume's data is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The name of its PersistentVolume.
+    pub name: VolumeName,
+    /// The cluster that it was made for.
+    pub cluster: Id,
+    /// The pool that holds it. Storage with another id is not that pool, whatever its path.
+    pub pool: Id,
+    /// Its directory, from the pool's root.
+    pub directory: RelativePath,
+}
+
+/// The owner and mode of a volume's root, with ids as a container sees them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    /// Who owns it.
+    pub owner: Owner,
+    /// Its permission bits.
+    pub mode: u32,
+}
+
+/// Everything needed to make a volume. It is read from the claim and its class once, and then frozen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct VolumeSpec {
+    /// Where it goes.
+    pub placement: Placement,
+    /// The claim that it is made for.
+    pub claim: ClaimRef,
+    /// The name of that claim's class.
+    pub class: String,
+    /// The size that was asked for.
+    pub size: Quantity,
+    /// The access modes that were asked for.
+    pub access_modes: AccessModes,
+    /// Who may use it.
+    pub access: Access,
+}
+
+/// One entry of the ledger.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub spec: VolumeSpec,
+    /// What its PV says, even after the pool has moved.
+    pub source: Source,
+    pub stage: Stage,
+}
+
+super::spelled! {
+    Stage {
+        /// The storage may exist, and no PV has been seen for it.
+        Intended,
+        Published,
+        /// The data outlived its PV.
+        Orphaned,
+    }
+}
+
+impl Record {
+    pub fn name(&self) -> &VolumeName {
+        &self.spec.placement.name
+    }
+
+    /// Whether `volume` points at this very storage.
+    pub fn is_behind(&self, volume: &Volume) -> bool {
+        volume.source.as_ref() == Some(&self.source)
+            && volume.pool_id().as_ref() == Some(&self.spec.placement.pool)
+    }
+
+    #[must_use]
+    pub fn at(&self, stage: Stage) -> Self {
+        Self { stage, ..self.clone() }
+    }
+}

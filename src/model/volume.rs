@@ -1,0 +1,158 @@
+//! A PersistentVolume.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AccessModes, Claim, Id, Kind, Meta, NodeSelector, ObjectKey, Quantity};
+use super::{RelativePath, VolumeMode, keys, spelled};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Volume {
+    pub meta: Meta,
+    /// `None` for a kind of storage that holdall does not know, such as CSI.
+    pub source: Option<Source>,
+    /// `None` when it is absent or out of range.
+    pub capacity: Option<Quantity>,
+    pub access_modes: AccessModes,
+    pub claim: Option<ClaimRef>,
+    pub policy: Policy,
+    pub class_name: String,
+    pub volume_mode: VolumeMode,
+    pub attributes_class: Option<String>,
+    pub mount_options: Vec<String>,
+    pub affinity: Option<NodeSelector>,
+    pub phase: VolumePhase,
+}
+
+spelled! {
+    /// What happens to a volume once its claim is gone.
+    #[derive(Default)]
+    Policy { #[default] Delete, Retain, Recycle }
+}
+
+spelled! {
+    #[derive(Default)]
+    VolumePhase { #[default] Pending, Available, Bound, Released, Failed }
+}
+
+/// The claim that a volume is bound to or reserved for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClaimRef {
+    /// The claim's namespace.
+    pub namespace: String,
+    /// The claim's name.
+    pub name: String,
+    /// Without it, any claim of that name will do.
+    pub uid: Option<String>,
+}
+
+impl ClaimRef {
+    pub(crate) fn to(claim: &Claim) -> Self {
+        let Meta { namespace, name, uid, .. } = &claim.meta;
+        Self { namespace: namespace.clone(), name: name.clone(), uid: Some(uid.clone()) }
+    }
+
+    pub(crate) fn key(&self) -> ObjectKey {
+        ObjectKey::new(Kind::Claim, &self.namespace, &self.name)
+    }
+
+    pub(crate) fn names(&self, claim: &Claim) -> bool {
+        (&self.namespace, &self.name) == (&claim.meta.namespace, &claim.meta.name)
+            && self.uid.as_ref().is_none_or(|uid| *uid == claim.meta.uid)
+    }
+}
+
+/// Where the kubelet finds some storage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Source {
+    /// A directory on one node.
+    Local {
+        /// The absolute path on that node.
+        path: String,
+    },
+    /// A directory on whichever node runs the pod.
+    HostPath {
+        /// The absolute path on that node.
+        path: String,
+        /// What the kubelet expects there, such as `DirectoryOrCreate`.
+        kind: String,
+    },
+    /// A directory on an NFS server.
+    Nfs {
+        /// A host name or an address.
+        server: String,
+        /// The absolute path on the server.
+        path: String,
+        /// Whether pods may only read it.
+        read_only: bool,
+    },
+}
+
+impl Source {
+    pub(crate) fn path(&self) -> &str {
+        let (Self::Local { path } | Self::HostPath { path, .. } | Self::Nfs { path, .. }) = self;
+        path
+    }
+
+    /// The directory `relative` beneath this one.
+    pub(crate) fn join(&self, relative: &RelativePath) -> Self {
+        let mut joined = self.clone();
+        let (Self::Local { path } | Self::HostPath { path, .. } | Self::Nfs { path, .. }) =
+            &mut joined;
+        *path = format!("{}/{relative}", path.trim_end_matches('/'));
+        joined
+    }
+
+    /// The path that leads from `root` to this directory, if it lies safely inside.
+    pub(crate) fn beneath(&self, root: &Self) -> Option<RelativePath> {
+        let rest = self.path().strip_prefix(root.path().trim_end_matches('/'))?;
+        RelativePath::parse(rest.strip_prefix('/')?).filter(|path| root.join(path) == *self)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local { path } | Self::HostPath { path, .. } => f.write_str(path),
+            Self::Nfs { server, path, .. } => write!(f, "{server}:{path}"),
+        }
+    }
+}
+
+impl Volume {
+    /// The node that answers for it, if holdall made it.
+    pub fn owner(&self) -> Option<&str> {
+        let is_ours = self.meta.annotation(keys::PROVISIONED_BY) == Some(keys::PROVISIONER);
+        self.meta.annotation(keys::NODE).filter(|_| is_ours)
+    }
+
+    pub fn pool_id(&self) -> Option<Id> {
+        self.meta.annotation(keys::POOL_ID).and_then(Id::parse)
+    }
+
+    /// Whether its claim is gone and its data should follow.
+    pub fn awaits_deletion(&self) -> bool {
+        (self.phase, self.policy) == (VolumePhase::Released, Policy::Delete)
+            && self.claim.as_ref().is_some_and(|claim| claim.uid.is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_path_under_the_root_is_beneath_it() {
+        let local = |path: &str| Source::Local { path: path.to_owned() };
+        let root = local("/pool");
+        for path in ["/pool", "/pool/", "/pool2/a", "/pool/../canary", "/pool/.holdall", "/a"] {
+            assert_eq!(local(path).beneath(&root), None, "{path}");
+        }
+        let other_kind = Source::HostPath { path: "/pool/a".to_owned(), kind: String::new() };
+        assert_eq!(other_kind.beneath(&root), None);
+        assert_eq!(local("/pool/a/b").beneath(&root), RelativePath::parse("a/b"));
+        assert_eq!(local("/a").beneath(&local("/")), RelativePath::parse("a"));
+    }
+}

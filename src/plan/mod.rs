@@ -1,0 +1,122 @@
+//! Pure decisions: facts about one volume in, one action or a reason to wait out.
+
+mod place;
+mod pools;
+mod provision;
+mod reclaim;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use place::rank;
+pub use pools::{Health, PoolView, Trace, expected_id};
+pub use reclaim::with_finalizer;
+
+use crate::model::{Claim, Class, Id, IdMaps, Node, Notice, ObjectRef, Placement, Preconditions};
+use crate::model::{Record, Volume, VolumeName};
+
+/// What holds for every volume on this node.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub node_name: &'a str,
+    pub node: Option<&'a Node>,
+    pub cluster: &'a Id,
+    pub pools: &'a [PoolView],
+    pub ids: &'a IdMaps,
+    /// By a monotonic clock.
+    pub now: Duration,
+}
+
+/// What is known about one volume name. Any of it may be stale, and absence proves nothing.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub name: VolumeName,
+    /// The claim whose UID gives that name.
+    pub claim: Option<Claim>,
+    pub class: Option<Class>,
+    pub volume: Option<Volume>,
+    pub record: Option<Record>,
+    /// Whether an existing volume is reserved for the claim.
+    pub is_reserved: bool,
+    /// Another PV whose path is this volume's, or lies inside it.
+    pub overlapped_by: Option<String>,
+    /// How many agents go before this one in the race for the claim.
+    pub rank: u32,
+    /// How long this name has had work outstanding.
+    pub waited: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Plan {
+    Nothing,
+    /// Other agents have the first turn, for this long.
+    Yield(Duration),
+    /// Nothing can be done until something changes.
+    Blocked(Notice),
+    Act(Action),
+}
+
+/// A pool's position in [`Site::pools`].
+pub type PoolIndex = usize;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Observe(PoolIndex),
+    SelectNode {
+        claim: ObjectRef,
+        only_if: Preconditions,
+    },
+    HandBack {
+        why: Notice,
+        only_if: Preconditions,
+    },
+    /// Record the intent, make the storage, then create the PV.
+    Provision {
+        pool: PoolIndex,
+        record: Box<Record>,
+        volume: Box<Volume>,
+    },
+    /// Bring the ledger up to date.
+    Note(Box<Record>),
+    SetFinalizers {
+        volume: ObjectRef,
+        finalizers: Vec<String>,
+        only_if: Preconditions,
+    },
+    /// Check live that the volume is still unwanted, then destroy it.
+    Delete {
+        pool: PoolIndex,
+        placement: Placement,
+        volume: Box<Volume>,
+    },
+    /// Find out what became of a record that has no PV.
+    Settle {
+        pool: PoolIndex,
+        record: Box<Record>,
+    },
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Observe(pool) => write!(f, "observe pool #{pool}"),
+            Self::SelectNode { claim, .. } => write!(f, "select this node for {}", claim.key),
+            Self::HandBack { why, .. } => write!(f, "hand back {}", why.about.key),
+            Self::Provision { record, .. } => write!(f, "provision {}", record.source),
+            Self::Note(record) => write!(f, "note it as {}", record.stage),
+            Self::SetFinalizers { finalizers, .. } => write!(f, "set finalizers to {finalizers:?}"),
+            Self::Delete { placement, .. } => write!(f, "delete {}", placement.directory),
+            Self::Settle { record, .. } => write!(f, "settle {}", record.source),
+        }
+    }
+}
+
+pub fn plan(site: Site<'_>, facts: &Facts) -> Plan {
+    match (&facts.volume, &facts.claim) {
+        (Some(volume), _) => reclaim::plan_volume(site, facts, volume),
+        (None, Some(claim)) if claim.wants_volume() => provision::plan_claim(site, facts, claim),
+        (None, _) => reclaim::plan_leftover(site, facts),
+    }
+}

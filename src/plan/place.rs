@@ -1,0 +1,119 @@
+//! Which pool of this node takes a claim, and which node tries first.
+
+use std::time::Duration;
+
+use super::{Health, PoolIndex, PoolView, Site};
+use crate::class::{Refusal, Request};
+use crate::model::{AccessModes, Class, Id, Node, Quantity, Space, stable_hash};
+
+/// How long a claim waits for a pool that this node is known to have, before another node may try.
+const PATIENCE: Duration = Duration::from_mins(5);
+const LAST_RANK: u32 = 8;
+
+pub enum Choice<'a> {
+    Pool(PoolIndex, &'a PoolView, &'a Id),
+    /// The answer depends on a pool that has not been looked at lately.
+    Observe(PoolIndex),
+    /// No node would do better.
+    Refuse(Refusal),
+    /// Not here, or not now.
+    Decline(Vec<Obstacle>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("it has no {0} label, which a local volume needs")]
+    NoLabel(&'static str),
+    #[error("it is outside the allowedTopologies of class {0}")]
+    Topology(String),
+    #[error(
+        "it has no pool named {0}; check the class's pool parameter and the [pools] tables of holdall's config"
+    )]
+    NoSuchPool(String),
+    #[error("it has no local pool; check the nodes key of each pool in holdall's config")]
+    NoPool,
+    #[error("pool {0} takes no new volumes, because accept_new is false")]
+    Retiring(String),
+    #[error("pool {pool} is {why}")]
+    Unusable { pool: String, why: String, is_awaited: bool },
+    #[error("pool {pool} holds at most {} but the claim asks for {asked}; request less or use a larger pool", capacity.rounded())]
+    TooLarge { pool: String, capacity: Quantity, asked: Quantity },
+    #[error("pool {pool} has {} free and keeps {} in reserve; free some space or lower its reserve", free.rounded(), reserve.rounded())]
+    Full { pool: String, free: Quantity, reserve: Quantity },
+}
+
+impl Obstacle {
+    /// Whether it is likely to pass, as when a disk is mounted late.
+    pub fn is_worth_waiting_for(&self) -> bool {
+        matches!(self, Self::Unusable { is_awaited: true, .. })
+    }
+
+    /// The same for the same trouble, whatever the figures.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Full { pool, .. } | Self::TooLarge { pool, .. } => format!("no room in {pool}"),
+            other => other.to_string(),
+        }
+    }
+}
+
+pub fn choose<'a>(
+    site: Site<'a>,
+    node: &Node,
+    class: &Class,
+    modes: AccessModes,
+    request: &Request,
+) -> Choice<'a> {
+    let named = (site.pools.iter().enumerate())
+        .filter(|(_, pool)| request.pool.as_ref().is_none_or(|name| *name == pool.name));
+    let serving = named.clone().filter(|(_, pool)| pool.access_modes.covers(modes));
+    if let (Some((_, pool)), None) = (named.clone().next(), serving.clone().next()) {
+        let (pool, served) = (pool.name.clone(), pool.access_modes);
+        return Choice::Refuse(Refusal::AccessModes { pool, asked: modes, served });
+    }
+    if class.topologies.as_ref().is_some_and(|allowed| !allowed.matches(&node.meta.labels)) {
+        return Choice::Decline(vec![Obstacle::Topology(class.meta.name.clone())]);
+    }
+    let mut obstacles = Vec::new();
+    for (index, pool) in serving.filter(|(_, pool)| pool.is_on(node)) {
+        let name = pool.name.clone();
+        obstacles.push(match (&pool.health, &pool.id) {
+            _ if pool.policy.is_retiring => Obstacle::Retiring(name),
+            (Health::Unusable { why, since }, id) if pool.is_fresh(site.now) => {
+                let is_awaited = id.is_some() && site.now.saturating_sub(*since) < PATIENCE;
+                Obstacle::Unusable { pool: name, why: why.clone(), is_awaited }
+            }
+            (Health::Ready(space), Some(id)) if pool.is_fresh(site.now) => {
+                match lack_of_room(pool, *space, request.size) {
+                    Some(obstacle) => obstacle,
+                    None => return Choice::Pool(index, pool, id),
+                }
+            }
+            _ => return Choice::Observe(index),
+        });
+    }
+    if obstacles.is_empty() {
+        obstacles.push(request.pool.clone().map_or(Obstacle::NoPool, Obstacle::NoSuchPool));
+    }
+    Choice::Decline(obstacles)
+}
+
+/// A size that is not enforced books nothing, so that a chart's default sizes still fit a small disk.
+fn lack_of_room(view: &PoolView, space: Space, asked: Quantity) -> Option<Obstacle> {
+    let (capacity, reserve) = (view.policy.capacity(space), view.policy.reserve(space));
+    let (pool, free) = (view.name.clone(), Quantity(space.available_bytes));
+    if asked > capacity {
+        Some(Obstacle::TooLarge { pool, capacity, asked })
+    } else {
+        (free <= reserve).then_some(Obstacle::Full { pool, free, reserve })
+    }
+}
+
+/// This node's place among `peers` in the race for a claim. Agents that know the same peers agree on
+/// the order; where they do not, the conditional patch still picks one winner.
+pub fn rank(claim_uid: &str, node: &str, peers: impl IntoIterator<Item = String>) -> u32 {
+    let ticket = |node: &str| stable_hash(&[claim_uid, node]);
+    let own = ticket(node);
+    let ahead = peers.into_iter().filter(|peer| ticket(peer) < own);
+    ahead.zip(1..=LAST_RANK).last().map_or(0, |(_, rank)| rank)
+}
