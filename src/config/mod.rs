@@ -1,0 +1,136 @@
+//! The TOML file, as validated settings.
+
+mod file;
+mod pools;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+pub use pools::{Anchor, DIRECTORY_DRIVER, PoolConfig};
+use source::Source;
+pub use source::{ConfigError, read_text};
+use toml::Spanned;
+
+use crate::model::names::is_dns_subdomain;
+use crate::model::{IdMaps, IdRange};
+
+const SYSTEM_FILE: &str = "/etc/holdall/config.toml";
+
+/// The settings of one node.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) node_name: String,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) cluster: Option<ClusterConfig>,
+    pub(crate) listen: Option<SocketAddr>,
+    /// In the file's order, which is the order in which they are filled.
+    pub(crate) pools: Vec<PoolConfig>,
+    pub(crate) ids: IdMaps,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterConfig {
+    /// `None` uses the pod's service account.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl Config {
+    /// Reads the file at `path`. With none, it reads `/etc/holdall/config.toml` if that exists,
+    /// and otherwise uses the defaults.
+    pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
+        match path.or_else(|| Some(Path::new(SYSTEM_FILE)).filter(|path| path.exists())) {
+            Some(path) => {
+                let text =
+                    read_text(path).map_err(|error| ConfigError::new(path.display(), error))?;
+                Self::parse(&text, path)
+            }
+            None => Self::parse("", "the default config".as_ref()),
+        }
+    }
+
+    /// Reads a config that is already in memory. Errors name `path`, and relative paths start at its directory.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let source = Source::new(text, path);
+        let file: file::File = source.parse()?;
+        let state_dir = match &file.state_dir {
+            Some(path) => source.path(path)?,
+            None => default_state_dir()
+                .ok_or_else(|| source.whole().error("there is no home directory; set state_dir"))?,
+        };
+        let kubeconfig =
+            |cluster: file::Cluster| cluster.kubeconfig.map(|path| source.path(&path)).transpose();
+        Ok(Self {
+            node_name: node_name(&source, file.node_name)?,
+            cluster: file
+                .cluster
+                .map(kubeconfig)
+                .transpose()?
+                .map(|kubeconfig| ClusterConfig { kubeconfig }),
+            listen: file
+                .http
+                .listen
+                .map(|listen| source.check(&listen, |text| parse_listen(text)))
+                .transpose()?,
+            pools: pools::resolve(&source, file.pools, &state_dir)?,
+            ids: IdMaps {
+                users: id_ranges(&source, &file.ids.uid_map)?,
+                groups: id_ranges(&source, &file.ids.gid_map)?,
+            },
+            state_dir,
+        })
+    }
+}
+
+fn default_state_dir() -> Option<PathBuf> {
+    if rustix::process::geteuid().is_root() {
+        return Some("/var/lib/holdall".into());
+    }
+    let xdg =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let home =
+        || Some(std::env::home_dir()?.join(".local/state")).filter(|path| path.is_absolute());
+    Some(xdg.or_else(home)?.join("holdall"))
+}
+
+fn node_name(source: &Source<'_>, written: Option<Spanned<String>>) -> Result<String, ConfigError> {
+    let check = |name: &String| match is_dns_subdomain(name) {
+        true => Ok(name.clone()),
+        false => Err(format!(
+            "{name:?} is not a node name; set node_name to lower-case letters, digits, '-' and '.'"
+        )),
+    };
+    if let Some(written) = written {
+        return source.check(&written, check);
+    }
+    // The kubelet lower-cases the host name too.
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+    let name =
+        std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host_name);
+    check(&name).map_err(|problem| source.whole().error(problem))
+}
+
+fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map_err(|_| {
+        format!("{text:?} is not an address and a port; write \"127.0.0.1:9809\" or \"[::1]:9809\"")
+    })
+}
+
+fn id_ranges(
+    source: &Source<'_>,
+    written: &[Spanned<String>],
+) -> Result<Vec<IdRange>, ConfigError> {
+    let mut ranges: Vec<IdRange> = Vec::new();
+    for text in written {
+        ranges.push(source.check(text, |text| match IdRange::parse(text) {
+            None => Err(format!("{text:?} is not an id range; write container:host:count, such as \"0:100000:65536\"")),
+            Some(range) if ranges.iter().any(|earlier| earlier.overlaps(range)) => {
+                Err(format!("{text:?} overlaps an earlier range; map each id once"))
+            }
+            Some(range) => Ok(range),
+        })?);
+    }
+    Ok(ranges)
+}

@@ -1,0 +1,66 @@
+//! The machine that holdall really runs on.
+
+use std::io;
+use std::path::Path;
+
+use ring::rand::{SecureRandom, SystemRandom};
+
+use super::directory::LocalDirectory;
+use super::{Directory, Host};
+use crate::model::{Id, IdMaps, Owner, UnmappedId};
+
+const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+
+#[derive(Default)]
+pub struct Machine {
+    pub ids: IdMaps,
+}
+
+impl Host for Machine {
+    fn open_directory(&self, path: &Path) -> io::Result<Box<dyn Directory>> {
+        Ok(Box::new(LocalDirectory::at(path)?))
+    }
+
+    fn is_mount_point(&self, path: &Path) -> io::Result<bool> {
+        let path = path.canonicalize()?;
+        let Some(parent) = path.parent() else { return Ok(true) };
+        Ok(!LocalDirectory::at(&path)?.shares_mount_with(&LocalDirectory::at(parent)?)?)
+    }
+
+    fn is_volatile(&self, path: &Path) -> io::Result<bool> {
+        Ok(rustix::fs::statfs(path)?.f_type == TMPFS_MAGIC)
+    }
+
+    fn owner_on_host(&self, owner: Owner) -> Result<Owner, UnmappedId> {
+        self.ids.to_host(owner)
+    }
+}
+
+/// From the kernel, not from a generator seeded by the clock: boards without one all boot alike.
+pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .map_err(|_| io::Error::other("the kernel gave no random bytes"))?;
+    Ok(bytes)
+}
+
+pub fn random_id() -> io::Result<Id> {
+    random_bytes().map(u128::from_le_bytes).map(Id::from_random)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_point_is_told_from_a_plain_directory_and_is_not_crossed() {
+        let machine = Machine::default();
+        for (path, expected) in [("/", true), ("/proc", true), ("/proc/self/fd", false)] {
+            assert_eq!(machine.is_mount_point(path.as_ref()).unwrap(), expected, "{path}");
+        }
+        let error =
+            machine.open_directory("/".as_ref()).unwrap().open("proc".as_ref()).err().unwrap();
+        assert_eq!(error.kind(), io::ErrorKind::CrossesDevices);
+    }
+}

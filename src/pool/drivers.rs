@@ -1,0 +1,71 @@
+//! Backends by the name that a pool's `driver` key gives them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Backend, Directories};
+use crate::config::{ConfigError, DIRECTORY_DRIVER, PoolConfig};
+use crate::host::Host;
+use crate::model::spelling_advice;
+
+/// What a driver is given to make the backend of one pool.
+pub struct PoolSetup<'a> {
+    pub(super) config: &'a PoolConfig,
+    pub(super) host: &'a Arc<dyn Host>,
+}
+
+impl PoolSetup<'_> {
+    /// The pool's name in the config.
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// The pool's `path`, made absolute.
+    pub fn path(&self) -> &Path {
+        self.config.path.as_ref()
+    }
+
+    /// The machine.
+    pub fn host(&self) -> Arc<dyn Host> {
+        Arc::clone(self.host)
+    }
+}
+
+type Factory = Box<dyn Fn(&PoolSetup<'_>) -> Arc<dyn Backend> + Send + Sync>;
+
+/// The drivers that a config may name. The default holds holdall's own.
+pub struct Drivers(BTreeMap<String, Factory>);
+
+impl Default for Drivers {
+    fn default() -> Self {
+        Self(BTreeMap::new()).with(DIRECTORY_DRIVER, Directories::new)
+    }
+}
+
+impl Drivers {
+    /// Adds a driver. `make` runs once for each pool that names it, and must not wait on storage.
+    #[must_use]
+    pub fn with<B: Backend + 'static>(
+        mut self,
+        name: &str,
+        make: impl Fn(&PoolSetup<'_>) -> B + Send + Sync + 'static,
+    ) -> Self {
+        self.0.insert(name.to_owned(), Box::new(move |setup| Arc::new(make(setup))));
+        self
+    }
+
+    pub(crate) fn backend(
+        &self,
+        config: &PoolConfig,
+        host: &Arc<dyn Host>,
+    ) -> Result<Arc<dyn Backend>, ConfigError> {
+        let name = &config.driver;
+        let make = self.0.get(name).ok_or_else(|| {
+            let advice =
+                spelling_advice(name, &self.0.keys().map(String::as_str).collect::<Vec<_>>());
+            config.driver_line.error(format!("there is no driver named {name:?}; {advice}"))
+        })?;
+        Ok(make(&PoolSetup { config, host }))
+    }
+}

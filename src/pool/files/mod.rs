@@ -1,0 +1,17 @@
+//! Where a pool's files live.
+
+mod local;
+
+pub use local::LocalFiles;
+
+use super::BackendError;
+use crate::host::Directory;
+use crate::model::Source;
+
+pub trait Files: Send + Sync {
+    /// The root as the kubelet names it.
+    fn source(&self) -> Source;
+
+    /// Opens the root afresh. Nothing stays open between operations, so a disk can be unmounted.
+    fn open_root(&self, may_create: bool) -> Result<Box<dyn Directory>, BackendError>;
+}

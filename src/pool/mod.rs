@@ -1,0 +1,116 @@
+//! Storage: the `Backend` trait, and the life cycle of a volume that is a directory.
+
+mod directories;
+mod drivers;
+mod files;
+mod marker;
+mod purge;
+mod root;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::io;
+
+pub use directories::Directories;
+pub use drivers::{Drivers, PoolSetup};
+
+use crate::model::{AccessModes, Id, Observation, Placement, Source, UnmappedId, VolumeSpec};
+
+/// The storage behind one pool.
+///
+/// Holdall decides what may be made and destroyed; a backend does it. Calls for different volumes run
+/// at the same time, on threads of the pool's own, and may block. A power cut can interrupt any of
+/// them, so each must be safe to repeat. While the storage does not have the pool id that a call names,
+/// that call must fail with [`BackendError::Missing`].
+pub trait Backend: Send + Sync {
+    /// The access modes that it serves. A claim that asks for another is refused.
+    fn access_modes(&self) -> AccessModes;
+
+    /// Where the kubelet finds the pool's root. A volume is published as its directory beneath this.
+    fn root(&self) -> Source;
+
+    /// Looks at the pool. It must write nothing, except to initialise a new pool.
+    fn observe(&self, expect: &Expect) -> Result<Observation, BackendError>;
+
+    /// Makes a volume durably, or adopts it with its data if it was made before.
+    fn create(&self, volume: &VolumeSpec) -> Result<(), BackendError>;
+
+    /// Says what is left of a volume. Data that it cannot prove to be that volume's is an error.
+    fn inspect(&self, volume: &Placement) -> Result<Presence, BackendError>;
+
+    /// Removes a volume only if it holds no data, and says whether it is gone.
+    fn remove_if_empty(&self, volume: &Placement) -> Result<bool, BackendError>;
+
+    /// Destroys a volume and its data. It stops early once `keep_going` is false, and is then called again.
+    fn destroy(
+        &self,
+        volume: &Placement,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<Progress, BackendError>;
+}
+
+/// What [`Backend::observe`] should find.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Expect {
+    /// This pool. Without its marker the pool is missing, and must not be initialised again.
+    Known(Id),
+    /// Any pool. If there is none yet, initialise one.
+    New,
+    /// Any pool, if one is there already.
+    Existing,
+}
+
+/// What is left of a volume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// Its data is in place.
+    Present,
+    /// Destroying it has begun.
+    Trashed,
+    /// The pool is there, and the volume is not.
+    Gone,
+}
+
+/// How far a long task got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Nothing is left to do.
+    Finished,
+    /// Call again.
+    Unfinished,
+}
+
+/// Why a backend could not do something. The text ends up in `kubectl describe`, so it names the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BackendError {
+    /// The pool's storage is not there, as when its disk is not mounted.
+    #[error("missing: {0}")]
+    Missing(String),
+    /// Going on would be unsafe.
+    #[error("{0}")]
+    Refused(String),
+    /// The volume's owner has no id on the host.
+    #[error(transparent)]
+    Unmapped(#[from] UnmappedId),
+    /// The storage failed.
+    #[error("cannot {action}: {source}")]
+    Io {
+        /// What was being done, and to which path.
+        action: String,
+        /// What the system said.
+        source: io::Error,
+    },
+}
+
+/// Names the action that an I/O error interrupted.
+trait Doing<T> {
+    fn doing(self, action: impl FnOnce() -> String) -> Result<T, BackendError>;
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, action: impl FnOnce() -> String) -> Result<T, BackendError> {
+        self.map_err(|source| BackendError::Io { action: action(), source })
+    }
+}

@@ -1,0 +1,136 @@
+//! A pool's root, opened and known to be the pool that was meant.
+//!
+//! ```text
+//! .holdall/pool                         the pool's id
+//! .holdall/markers/<directory>          a file for each volume, at the volume's own path
+//! .holdall/trash/<cluster>/<pv>         data that is being destroyed
+//! .holdall/trash/<cluster>/<pv>.marker  its marker
+//! ```
+//!
+//! Markers mirror the volumes' paths, so creating one fails if its path equals, contains or lies
+//! inside another volume's. The file system decides that atomically, for every agent at once.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::files::Files;
+use super::marker::{self, PoolMarker, VolumeMarker};
+use super::tree::{self, PRIVATE_MODE};
+use super::{BackendError, Doing, Expect};
+use crate::host::{Directory, random_id};
+use crate::model::names::PRIVATE_DIRECTORY;
+use crate::model::{Id, Placement};
+
+const POOL_MARKER: &str = "pool";
+
+pub struct Root {
+    pub directory: Box<dyn Directory>,
+    pub id: Id,
+}
+
+/// Where the parts of one volume are, from the pool's root.
+pub struct Paths {
+    pub data: PathBuf,
+    pub marker: PathBuf,
+    pub trash: PathBuf,
+    pub trash_marker: PathBuf,
+}
+
+impl Paths {
+    pub fn of(volume: &Placement) -> Self {
+        let private = Path::new(PRIVATE_DIRECTORY);
+        let trash = private.join("trash").join(volume.cluster.as_str()).join(volume.name.as_str());
+        Self {
+            data: volume.directory.as_str().into(),
+            marker: private.join("markers").join(volume.directory.as_str()),
+            trash_marker: trash.with_extension("marker"),
+            trash,
+        }
+    }
+}
+
+/// What the markers say of a path.
+pub enum Mark {
+    None,
+    /// Cut short, as by a power cut while it was being written.
+    Torn,
+    /// The path contains other volumes, or lies inside one.
+    Overlapping,
+    Of(Box<VolumeMarker>),
+}
+
+impl Root {
+    pub fn open(files: &dyn Files, expect: &Expect) -> Result<Self, BackendError> {
+        let directory = files.open_root(*expect == Expect::New)?;
+        let source = files.source();
+        let read = || {
+            read_id(&*directory)
+                .doing(|| format!("read {source}/{PRIVATE_DIRECTORY}/{POOL_MARKER}"))
+        };
+        let mut found = read()?;
+        if found.is_none() && *expect == Expect::New {
+            initialise(&*directory).doing(|| format!("initialise {source}"))?;
+            found = read()?;
+        }
+        match (found, expect) {
+            (Some(id), Expect::Known(known)) if id != *known => Err(BackendError::Missing(
+                format!("{source} holds pool {id}, not pool {known}; mount the right disk"),
+            )),
+            (Some(id), _) => Ok(Self { directory, id }),
+            (None, _) => {
+                Err(BackendError::Missing(format!("{source} has no pool marker; mount its disk")))
+            }
+        }
+    }
+
+    pub fn mark(&self, path: &Path) -> io::Result<Mark> {
+        match tree::at(&*self.directory, path, |parent, name| parent.read_file(name)) {
+            Ok(text) => Ok(serde_json::from_slice(&text).map_or(Mark::Torn, Mark::Of)),
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound => Ok(Mark::None),
+                ErrorKind::IsADirectory | ErrorKind::NotADirectory => Ok(Mark::Overlapping),
+                _ => Err(error),
+            },
+        }
+    }
+
+    pub fn write_marker(&self, path: &Path, marker: &VolumeMarker) -> io::Result<()> {
+        let text = marker::encode(marker)?;
+        tree::at_new(&*self.directory, path, PRIVATE_MODE, |parent, name| {
+            parent.create_file(name, &text)
+        })
+    }
+
+    pub fn remove_marker(&self, path: &Path) -> io::Result<()> {
+        tree::found(tree::at(&*self.directory, path, |parent, name| parent.remove_file(name)))
+            .map(drop)
+    }
+
+    pub fn holds(&self, path: &Path) -> io::Result<bool> {
+        tree::exists(&*self.directory, path)
+    }
+}
+
+fn read_id(root: &dyn Directory) -> io::Result<Option<Id>> {
+    let path = Path::new(PRIVATE_DIRECTORY).join(POOL_MARKER);
+    let text = tree::found(tree::at(root, &path, |parent, name| parent.read_file(name)))?;
+    text.map(|text| Ok(serde_json::from_slice::<PoolMarker>(&text)?.id)).transpose()
+}
+
+/// Builds the private directory aside and renames it, so that it appears whole and only once.
+fn initialise(root: &dyn Directory) -> io::Result<()> {
+    let id = random_id()?;
+    let name = PathBuf::from(format!("{PRIVATE_DIRECTORY}-{id}"));
+    let aside = tree::ensure(root, name.as_os_str(), PRIVATE_MODE)?;
+    let placed = aside
+        .create_file(POOL_MARKER.as_ref(), &marker::encode(&PoolMarker { id })?)
+        .and_then(|()| aside.sync())
+        .and_then(|()| root.rename(&name, PRIVATE_DIRECTORY.as_ref()));
+    if placed.is_err() {
+        tree::found(aside.remove_file(POOL_MARKER.as_ref()))?;
+        root.remove_directory(name.as_os_str())?;
+    }
+    // Another agent may have been first.
+    tree::unless(ErrorKind::DirectoryNotEmpty, placed)?;
+    root.sync()
+}

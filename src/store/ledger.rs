@@ -1,0 +1,82 @@
+//! What this node has made or intends to make, and the pools that it knows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Commit, Result, Store, View};
+use crate::model::{Id, KnownPool, Record, Stage, VolumeName};
+
+pub struct Ledger {
+    store: Arc<Store>,
+    tallies: Tallies,
+}
+
+type Tallies = BTreeMap<Id, Tally>;
+
+/// The records of one pool, added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub volumes: u64,
+    pub orphans: u64,
+    /// Wider than a size, so that no number of huge claims can overflow it.
+    pub promised_bytes: u128,
+}
+
+impl Ledger {
+    pub fn new(store: Arc<Store>) -> Result<Self> {
+        let mut tallies = Tallies::new();
+        store.read(|view| {
+            view.rows(None)
+                .try_for_each(|record| record.map(|record| count(&mut tallies, &record, 1)))
+        })?;
+        Ok(Self { store, tallies })
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+        self.store.read(read)
+    }
+
+    pub fn tally(&self, pool: &Id) -> Tally {
+        self.tallies.get(pool).copied().unwrap_or_default()
+    }
+
+    pub fn orphans(&self) -> u64 {
+        self.tallies.values().map(|tally| tally.orphans).sum()
+    }
+
+    pub fn remember(&self, pool: &KnownPool) -> Result<()> {
+        self.store.write(Commit::Synced, |writer| writer.put(pool).map(drop))
+    }
+
+    /// Stores or removes records, all in one commit.
+    pub fn update(
+        &mut self,
+        commit: Commit,
+        changes: &[(VolumeName, Option<Record>)],
+    ) -> Result<()> {
+        let replaced: Vec<Option<Record>> = self.store.write(commit, |writer| {
+            let apply = |(name, record): &(VolumeName, Option<Record>)| match record {
+                Some(record) => writer.put(record),
+                None => writer.remove(name.as_str()),
+            };
+            changes.iter().map(apply).collect()
+        })?;
+        for record in changes.iter().filter_map(|(_, record)| record.as_ref()) {
+            count(&mut self.tallies, record, 1);
+        }
+        for record in replaced.iter().flatten() {
+            count(&mut self.tallies, record, -1);
+        }
+        Ok(())
+    }
+}
+
+fn count(tallies: &mut Tallies, record: &Record, sign: i64) {
+    let tally = tallies.entry(record.spec.placement.pool.clone()).or_default();
+    tally.volumes = tally.volumes.saturating_add_signed(sign);
+    tally.orphans =
+        tally.orphans.saturating_add_signed(if record.stage == Stage::Orphaned { sign } else { 0 });
+    tally.promised_bytes = tally
+        .promised_bytes
+        .saturating_add_signed(i128::from(sign) * i128::from(record.spec.size.0));
+}
