@@ -1,3 +1,5 @@
 //! The `holdall` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    holdall::main(&holdall::Drivers::default())
+}

@@ -1,0 +1,62 @@
+//! A `holdall` with a backend of its own.
+//!
+//! Many charts ask for `ReadWriteMany` only to share a directory between pods. On a cluster of one
+//! node a local directory does that, so this backend serves it. Name it in a pool:
+//!
+//! ```toml
+//! [pools.shared]
+//! driver = "node-shared"
+//! path = "/mnt/ssd/shared"
+//! ```
+//!
+//! Then run `cargo run --example custom_backend -- run --config FILE`.
+
+use std::process::ExitCode;
+
+use holdall::backend::{AccessMode, AccessModes, BackendError, Directories, Expect, Observation};
+use holdall::backend::{Placement, Presence, Progress, Source, VolumeSpec};
+use holdall::{Backend, Drivers};
+
+/// Markers, trash and purge are left to holdall's own directories.
+struct NodeShared(Directories);
+
+impl Backend for NodeShared {
+    fn access_modes(&self) -> AccessModes {
+        self.0.access_modes().with(AccessMode::ReadWriteMany)
+    }
+
+    fn root(&self) -> Source {
+        self.0.root()
+    }
+
+    fn observe(&self, expect: &Expect) -> Result<Observation, BackendError> {
+        self.0.observe(expect)
+    }
+
+    fn create(&self, volume: &VolumeSpec) -> Result<(), BackendError> {
+        log::info!("every pod that uses {} will run on this node", volume.claim.name);
+        self.0.create(volume)
+    }
+
+    fn inspect(&self, volume: &Placement) -> Result<Presence, BackendError> {
+        self.0.inspect(volume)
+    }
+
+    fn remove_if_empty(&self, volume: &Placement) -> Result<bool, BackendError> {
+        self.0.remove_if_empty(volume)
+    }
+
+    fn destroy(
+        &self,
+        volume: &Placement,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<Progress, BackendError> {
+        self.0.destroy(volume, keep_going)
+    }
+}
+
+fn main() -> ExitCode {
+    holdall::main(
+        &Drivers::default().with("node-shared", |pool| NodeShared(Directories::new(pool))),
+    )
+}

@@ -1,0 +1,258 @@
+//! Carries out one job. It makes one attempt, and expects to be asked again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::job::{Deletion, Failure, Job, Outcome, Step, Task};
+use crate::api::{Api, ApiError, Patch, typed};
+use crate::host::Clock;
+use crate::model::{
+    Claim, Event, Notice, ObjectRef, Placement, Reason, Record, Stage, Typed, Volume, keys,
+};
+use crate::plan::{PoolIndex, with_finalizer};
+use crate::pool::{Backend, BackendError, Presence, Progress};
+
+/// A long purge goes to the back of its lane this often, so that short ones pass it.
+const PURGE_SLICE: Duration = Duration::from_millis(250);
+
+type Result<T> = std::result::Result<T, Failure>;
+
+pub struct Executor {
+    pub api: Arc<dyn Api>,
+    pub backends: Vec<Arc<dyn Backend>>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Executor {
+    pub fn run(&self, Task { purpose, job }: Task) -> Outcome {
+        Outcome { purpose, result: self.step(job) }
+    }
+
+    fn step(&self, job: Job) -> Result<Step> {
+        match job {
+            Job::Observe(pool, expect) => Ok(Step::Observed(
+                pool,
+                self.backend(pool)?.observe(&expect).map_err(|error| describe_pool(&error)),
+            )),
+            Job::Patch(key, patch) => Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?),
+            Job::Announce { event, is_repeat } => {
+                self.announce(*event, is_repeat).map(|()| Step::Done)
+            }
+            Job::Make { pool, record, volume } => {
+                self.make(pool, &record).map(|()| Step::Then(Job::Publish { record, volume }))
+            }
+            Job::Publish { record, volume } => self.publish(&record, *volume),
+            Job::Inspect(deletion) => {
+                // The PV is left alone unless its data can be proved to be its own, or proved gone.
+                self.backend(deletion.pool)?.inspect(&deletion.placement)?;
+                Ok(Step::Then(Job::Confirm(deletion)))
+            }
+            Job::Confirm(deletion) => self.confirm(deletion),
+            Job::Destroy { pool, placement, volume } => self.destroy(pool, placement, volume),
+            Job::Release(volume) => self.release(volume),
+            Job::Trace { pool, record } => self.trace(pool, record),
+            Job::Tidy { pool, record, was_never_used } => self.tidy(pool, &record, was_never_used),
+        }
+    }
+
+    fn backend(&self, pool: PoolIndex) -> Result<&dyn Backend> {
+        self.backends.get(pool).map(Arc::as_ref).ok_or(Failure::Stale)
+    }
+
+    fn make(&self, pool: PoolIndex, record: &Record) -> Result<()> {
+        let backend = self.backend(pool)?;
+        if record.stage == Stage::Intended {
+            return Ok(backend.create(&record.spec)?);
+        }
+        match backend.inspect(&record.spec.placement)? {
+            Presence::Present => Ok(()),
+            Presence::Trashed | Presence::Gone => Err(Failure::error(
+                "vanished",
+                format!(
+                    "{} has vanished, and holdall will not put an empty volume in its place; restore it, or recreate the claim",
+                    record.source
+                ),
+            )),
+        }
+    }
+
+    /// Never rolls back. The server may have stored the PV and lost only the reply, and a pod
+    /// could already be writing to the directory.
+    fn publish(&self, record: &Record, volume: Volume) -> Result<Step> {
+        let claim = ObjectRef {
+            key: record.spec.claim.key(),
+            uid: record.spec.claim.uid.clone().unwrap_or_default(),
+        };
+        match self.api.create(&volume.into()) {
+            Err(ApiError::AlreadyExists(_)) => {
+                let existing = self.api.find::<Volume>("", record.name().as_str())?;
+                let is_same = |volume: &Volume| {
+                    record.is_behind(volume) && volume.claim.as_ref() == Some(&record.spec.claim)
+                };
+                existing.filter(is_same).map(|_| Step::Done).ok_or(Failure::Stale)
+            }
+            created => {
+                created?;
+                let message = format!("made volume {} at {}", record.name(), record.source);
+                Ok(Step::Published(Notice::new(claim, Reason::ProvisioningSucceeded, message)))
+            }
+        }
+    }
+
+    /// Checks live that no one wants the volume, then deletes its PV on condition that nothing has
+    /// changed since. That is the commit point; our finalizer keeps the PV visible until the data is gone.
+    fn confirm(&self, Deletion { pool, placement, volume: cached }: Deletion) -> Result<Step> {
+        let is_unchanged = |live: &Volume| {
+            (&live.meta.uid, &live.source, live.owner(), live.pool_id())
+                == (&cached.meta.uid, &cached.source, cached.owner(), cached.pool_id())
+        };
+        let live = self.api.find::<Volume>("", placement.name.as_str())?;
+        let mut live = live
+            .filter(|live| live.awaits_deletion() && is_unchanged(live))
+            .ok_or(Failure::Stale)?;
+        if !live.meta.has_finalizer(keys::FINALIZER) {
+            let patch = Patch::metadata(
+                &live.meta.preconditions(),
+                "finalizers",
+                &json!(with_finalizer(&live)),
+            );
+            live = typed(self.api.patch(&live.object_key(), &patch)?)?;
+        }
+        let reference = live.claim.as_ref().ok_or(Failure::Stale)?;
+        if let Some(claim) = self.api.find::<Claim>(&reference.namespace, &reference.name)? {
+            // A claim that was recreated to ask for this very volume wants the data too.
+            let asks_for_it = claim.volume_name.as_deref() == Some(placement.name.as_str());
+            if asks_for_it || (reference.names(&claim) && claim.could_use(&placement.name)) {
+                let message = format!(
+                    "{} still wants it; set the PV's policy to Retain and clear its claimRef, or delete the claim",
+                    reference.key()
+                );
+                return Err(Failure::error("wanted", message));
+            }
+        }
+        self.api.delete(&live.object_key(), Some(&live.meta.preconditions()))?;
+        Ok(Step::Then(Job::Destroy { pool, placement, volume: Some(live.reference()) }))
+    }
+
+    fn destroy(
+        &self,
+        pool: PoolIndex,
+        placement: Placement,
+        volume: Option<ObjectRef>,
+    ) -> Result<Step> {
+        let deadline = self.clock.now() + PURGE_SLICE;
+        Ok(
+            match (
+                self.backend(pool)?.destroy(&placement, &|| self.clock.now() < deadline)?,
+                volume,
+            ) {
+                (Progress::Unfinished, volume) => {
+                    Step::Then(Job::Destroy { pool, placement, volume })
+                }
+                (Progress::Finished, Some(volume)) => Step::Then(Job::Release(volume)),
+                (Progress::Finished, None) => Step::Gone,
+            },
+        )
+    }
+
+    fn release(&self, ObjectRef { key, uid }: ObjectRef) -> Result<Step> {
+        match self.api.patch(&key, &Patch::DropFinalizer { uid, finalizer: keys::FINALIZER }) {
+            Ok(_) | Err(ApiError::NotFound(_)) => Ok(Step::Gone),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn trace(&self, pool: PoolIndex, record: Box<Record>) -> Result<Step> {
+        let was_never_used = match self.api.find::<Volume>("", record.name().as_str())? {
+            Some(volume) if record.is_behind(&volume) => return Err(Failure::Stale),
+            _ if record.stage != Stage::Intended => false,
+            // Another node has served the claim.
+            Some(_) => true,
+            None => {
+                let reference = &record.spec.claim;
+                let claim = self.api.find::<Claim>(&reference.namespace, &reference.name)?;
+                if claim
+                    .is_some_and(|claim| reference.names(&claim) && claim.could_use(record.name()))
+                {
+                    return Err(Failure::Stale);
+                }
+                true
+            }
+        };
+        Ok(Step::Then(Job::Tidy { pool, record, was_never_used }))
+    }
+
+    /// Even a live 404 destroys no data: a restored cluster has forgotten its newer volumes.
+    fn tidy(&self, pool: PoolIndex, record: &Record, was_never_used: bool) -> Result<Step> {
+        let (backend, placement) = (self.backend(pool)?, &record.spec.placement);
+        let orphaned = || Step::Orphaned(Box::new(record.at(Stage::Orphaned)));
+        let may_remove = match backend.inspect(placement) {
+            Ok(Presence::Trashed) => {
+                return Ok(Step::Then(Job::Destroy {
+                    pool,
+                    placement: placement.clone(),
+                    volume: None,
+                }));
+            }
+            Ok(Presence::Gone) => true,
+            Ok(Presence::Present) | Err(BackendError::Refused(_)) => was_never_used,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(if may_remove && backend.remove_if_empty(placement)? { Step::Gone } else { orphaned() })
+    }
+
+    /// Agents give one event the same name, so a second agent or a restart updates it.
+    fn announce(&self, event: Event, is_repeat: bool) -> Result<()> {
+        let key = event.object_key();
+        let count = is_repeat.then(|| ("count".to_owned(), json!(event.count)));
+        let fields = [("message", &event.message), ("lastTimestamp", &event.last_seen.to_string())];
+        let patch = Patch::Merge(
+            fields
+                .map(|(name, text)| (name.to_owned(), json!(text)))
+                .into_iter()
+                .chain(count)
+                .collect(),
+        );
+        let (event, update) = (event.into(), || self.api.patch(&key, &patch));
+        let create = || self.api.create(&event);
+        match if is_repeat { update() } else { create() } {
+            Err(ApiError::NotFound(_)) if is_repeat => create(),
+            Err(ApiError::AlreadyExists(_)) => update(),
+            result => result,
+        }?;
+        Ok(())
+    }
+}
+
+/// Completes the sentence "pool NAME is ...".
+fn describe_pool(error: &BackendError) -> String {
+    if matches!(error, BackendError::Missing(_)) {
+        error.to_string()
+    } else {
+        format!("unusable: {error}")
+    }
+}
+
+impl From<BackendError> for Failure {
+    fn from(error: BackendError) -> Self {
+        match error {
+            BackendError::Missing(_) => Self::error("missing", format!("the pool is {error}")),
+            error => Self::error("storage", error.to_string()),
+        }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::Conflict(_) | ApiError::NotFound(_) => Self::Stale,
+            error => Self::Error {
+                cause: "api",
+                message: error.to_string(),
+                retry_after: error.retry_after(),
+            },
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The steps that workers carry out. Each waits on one thing only: the API, or one pool.
+
+use std::time::Duration;
+
+use crate::api::Patch;
+use crate::model::{
+    Event, Notice, ObjectKey, ObjectRef, Observation, Placement, Record, Volume, VolumeName,
+};
+use crate::plan::PoolIndex;
+use crate::pool::Expect;
+
+/// A set of workers with a queue of its own, so that a stall in one delays no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Api,
+    Events,
+    Pool(PoolIndex),
+    Purge(PoolIndex),
+}
+
+#[derive(Clone, Debug)]
+pub enum Job {
+    Observe(PoolIndex, Expect),
+    Patch(ObjectKey, Patch),
+    Announce { event: Box<Event>, is_repeat: bool },
+
+    // Provisioning.
+    Make { pool: PoolIndex, record: Box<Record>, volume: Box<Volume> },
+    Publish { record: Box<Record>, volume: Box<Volume> },
+
+    // Deletion.
+    Inspect(Deletion),
+    Confirm(Deletion),
+    Destroy { pool: PoolIndex, placement: Placement, volume: Option<ObjectRef> },
+    Release(ObjectRef),
+
+    // A record that has no PV.
+    Trace { pool: PoolIndex, record: Box<Record> },
+    Tidy { pool: PoolIndex, record: Box<Record>, was_never_used: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    pub pool: PoolIndex,
+    pub placement: Placement,
+    /// As the cache had it.
+    pub volume: Box<Volume>,
+}
+
+impl Job {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Announce { .. } => Lane::Events,
+            Self::Patch(..)
+            | Self::Publish { .. }
+            | Self::Confirm(_)
+            | Self::Release(_)
+            | Self::Trace { .. } => Lane::Api,
+            Self::Observe(pool, _)
+            | Self::Make { pool, .. }
+            | Self::Inspect(Deletion { pool, .. })
+            | Self::Tidy { pool, .. } => Lane::Pool(*pool),
+            Self::Destroy { pool, .. } => Lane::Purge(*pool),
+        }
+    }
+}
+
+/// On whose behalf a job runs.
+#[derive(Clone, Debug)]
+pub enum Purpose {
+    Volume(VolumeName),
+    /// The periodic look at a pool.
+    Watch(PoolIndex),
+    /// The event with this identity.
+    Event(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub purpose: Purpose,
+    pub job: Job,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub purpose: Purpose,
+    pub result: Result<Step, Failure>,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Then(Job),
+    Done,
+    Observed(PoolIndex, Result<Observation, String>),
+    Published(Notice),
+    /// The volume's data is gone, so its record can go.
+    Gone,
+    Orphaned(Box<Record>),
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The plan rested on an old copy of an object. That is no one's fault: plan again.
+    Stale,
+    Error {
+        cause: &'static str,
+        message: String,
+        retry_after: Duration,
+    },
+}
+
+impl Failure {
+    pub fn error(cause: &'static str, message: impl Into<String>) -> Self {
+        Self::Error { cause, message: message.into(), retry_after: Duration::ZERO }
+    }
+}

@@ -1,0 +1,265 @@
+//! The loop's one step: take in what has happened, plan, and say what should be done.
+//!
+//! It starts no thread and waits on nothing but its own store, so a simulation can drive it.
+
+mod act;
+mod conclude;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::job::{Job, Purpose, Task};
+use super::queue::Queue;
+use super::recorder::{Recorder, Recurrence};
+use super::status::Counters;
+use super::survey::Survey;
+use super::{Input, Mirror, Operation, Pools, Status, facts};
+use crate::config::Config;
+use crate::host::Clock;
+use crate::model::{Id, IdMaps, Node, Notice, ObjectRef, Reason, Record, VolumeName};
+use crate::plan::{self, Plan, PoolIndex, Site};
+use crate::pool::Expect;
+use crate::store::{self, Ledger};
+
+/// What a step asks of whoever drives it.
+#[derive(Default)]
+pub struct Effects {
+    pub tasks: Vec<Task>,
+    pub relist: bool,
+}
+
+/// An operation under way.
+struct Running {
+    operation: Operation,
+    started: Duration,
+    /// Where, and as what, a failure is reported.
+    audience: Option<(ObjectRef, Reason)>,
+}
+
+pub struct Reconciler {
+    node_name: String,
+    ids: IdMaps,
+    clock: Arc<dyn Clock>,
+    mirror: Mirror,
+    ledger: Ledger,
+    pools: Pools,
+    node: Option<Node>,
+    queue: Queue,
+    survey: Survey,
+    /// Set by a change that may concern any volume, until planning can go on.
+    is_shaken: bool,
+    running: BTreeMap<VolumeName, Running>,
+    recorder: Recorder,
+    counters: Counters,
+    /// Ledger changes of this step, which share one commit.
+    entries: Vec<act::Entry>,
+    effects: Effects,
+}
+
+impl Reconciler {
+    pub fn new(
+        config: &Config,
+        mirror: Mirror,
+        ledger: Ledger,
+        pools: Pools,
+        clock: Arc<dyn Clock>,
+        random: fastrand::Rng,
+    ) -> Self {
+        Self {
+            node_name: config.node_name.clone(),
+            ids: config.ids.clone(),
+            clock,
+            mirror,
+            ledger,
+            pools,
+            node: None,
+            queue: Queue::new(random),
+            survey: Survey::Finished,
+            is_shaken: true,
+            running: BTreeMap::new(),
+            recorder: Recorder::default(),
+            counters: Counters::default(),
+            entries: Vec::new(),
+            effects: Effects::default(),
+        }
+    }
+
+    pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>) -> Effects {
+        let (mut feeds, mut askers) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match input {
+                Input::Feed(feed) => feeds.push(feed),
+                Input::Outcome(outcome) => self.conclude(outcome),
+                Input::Ask(asker) => askers.push(asker),
+            }
+        }
+        self.commit_entries();
+        if let Err(error) = self.mirror.apply(feeds).and_then(|affected| self.reconcile(affected)) {
+            self.mirror.discard(error);
+            self.effects.relist = true;
+        }
+        self.commit_entries();
+        for asker in askers {
+            // The asker may have given up.
+            drop(asker.try_send(self.status()));
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the next step is due, by the clock, if no input comes first.
+    pub fn next_due(&self) -> Option<Duration> {
+        self.mirror.cluster().ok()?;
+        let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
+        [survey, self.queue.next_due(), Some(self.pools.next_look())].into_iter().flatten().min()
+    }
+
+    fn status(&self) -> Status {
+        let waiting_for = self
+            .mirror
+            .cluster()
+            .err()
+            .or_else(|| self.node.is_none().then(|| self.no_such_node()));
+        Status {
+            waiting_for,
+            pools: self.pools.status(&self.ledger),
+            orphans: self.ledger.orphans(),
+            counters: self.counters.clone(),
+        }
+    }
+
+    fn no_such_node(&self) -> String {
+        format!("there is no node named {}; check node_name in the config", self.node_name)
+    }
+
+    /// Fails only when the cache does.
+    fn reconcile(&mut self, affected: super::mirror::Affected) -> store::Result<()> {
+        self.is_shaken |= affected.everything;
+        // A survey follows every list, so no change is lost by returning here.
+        let Ok(cluster) = self.mirror.cluster().cloned() else { return Ok(()) };
+        let now = self.clock.now();
+        if std::mem::take(&mut self.is_shaken) {
+            self.take_stock()?;
+        }
+        affected.volumes.into_iter().for_each(|name| self.queue.wake(name, now));
+        self.advance_survey(now)?;
+        for pool in self.pools.due(self.node.as_ref(), now) {
+            match self.expect(pool) {
+                Ok(expect) => self
+                    .effects
+                    .tasks
+                    .push(Task { purpose: Purpose::Watch(pool), job: Job::Observe(pool, expect) }),
+                Err(error) => {
+                    log::error!("{error}");
+                    self.pools.looked(pool);
+                }
+            }
+        }
+        while let Some((name, waited)) = self.queue.pop(now) {
+            if let Err(error) = self.plan(&name, &cluster, waited, now) {
+                self.queue.retry(name, now, Duration::ZERO);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_stock(&mut self) -> store::Result<()> {
+        let node = self.mirror.store().read(|cache| cache.get::<Node>(&self.node_name))?;
+        if node.is_none() {
+            log::warn!("{}", self.no_such_node());
+        }
+        if node != self.node {
+            self.pools.look_soon();
+        }
+        self.node = node;
+        self.queue.wake_all();
+        self.survey = Survey::START;
+        Ok(())
+    }
+
+    fn advance_survey(&mut self, now: Duration) -> store::Result<()> {
+        if self.survey.is_finished() {
+            if !self.queue.take_survey(now) {
+                return Ok(());
+            }
+            self.survey = Survey::START;
+        }
+        let names = if self.survey.reads_ledger() {
+            self.ledger.read(|ledger| self.survey.advance(ledger, &self.node_name)).unwrap_or_else(
+                |error| {
+                    log::error!("cannot survey the ledger: {error}");
+                    self.survey = Survey::Finished;
+                    Vec::new()
+                },
+            )
+        } else {
+            self.mirror.store().read(|cache| self.survey.advance(cache, &self.node_name))?
+        };
+        for name in names {
+            self.queue.add(name, now);
+        }
+        Ok(())
+    }
+
+    fn plan(
+        &mut self,
+        name: &VolumeName,
+        cluster: &Id,
+        waited: Duration,
+        now: Duration,
+    ) -> store::Result<()> {
+        let record = match self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())) {
+            Ok(record) => record,
+            Err(error) => {
+                log::error!("cannot plan for volume {name}: {error}");
+                self.queue.retry(name.clone(), now, Duration::ZERO);
+                return Ok(());
+            }
+        };
+        let facts = self
+            .mirror
+            .store()
+            .read(|cache| facts::gather(cache, &self.node_name, name, record, waited))?;
+        let site = Site {
+            node_name: &self.node_name,
+            node: self.node.as_ref(),
+            cluster,
+            pools: self.pools.views(),
+            ids: &self.ids,
+            now,
+        };
+        self.counters.plans += 1;
+        match plan::plan(site, &facts) {
+            Plan::Nothing => self.queue.settle(facts.name, now),
+            Plan::Yield(delay) => self.queue.sleep(facts.name, now + delay),
+            Plan::Blocked(notice) => {
+                self.announce(notice, Recurrence::Standing);
+                self.queue.retry(facts.name, now, Duration::ZERO);
+            }
+            Plan::Act(action) => self.act(&facts, action, now),
+        }
+        Ok(())
+    }
+
+    fn expect(&mut self, pool: PoolIndex) -> store::Result<Expect> {
+        self.pools.expect(
+            pool,
+            &self.node_name,
+            self.node.as_ref(),
+            &self.ledger,
+            self.mirror.store(),
+        )
+    }
+
+    fn announce(&mut self, notice: Notice, recurrence: Recurrence) {
+        let task = self.recorder.record(
+            notice,
+            recurrence,
+            &self.node_name,
+            self.clock.now(),
+            self.clock.wall(),
+        );
+        self.effects.tasks.extend(task);
+    }
+}

@@ -1,0 +1,131 @@
+//! Starts the operation that a plan calls for.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Reconciler, Running};
+use crate::agent::Operation;
+use crate::agent::job::{Deletion, Failure, Job, Lane, Purpose, Task};
+use crate::agent::recorder::Recurrence;
+use crate::api::Patch;
+use crate::model::{Notice, ObjectRef, Preconditions, Reason, Record, Typed, VolumeName, keys};
+use crate::plan::{Action, Facts};
+use crate::store::Commit;
+
+/// A change to the ledger, and what waits for it.
+pub struct Entry {
+    pub name: VolumeName,
+    pub record: Option<Record>,
+    /// Starts only once the change is on disk. With none, the change ends its operation.
+    pub then: Option<Job>,
+}
+
+impl Reconciler {
+    pub(super) fn act(&mut self, facts: &Facts, action: Action, now: Duration) {
+        let (name, (operation, lane)) = (facts.name.clone(), classify(&action));
+        if !self.queue.admit(&name, operation, lane, now) {
+            return;
+        }
+        log::debug!("{name}: {action}");
+        let claim = facts.claim.as_ref().map(Typed::reference);
+        let audience = match operation {
+            Operation::SelectNode | Operation::HandBack | Operation::Provision => {
+                claim.clone().zip(Some(Reason::ProvisioningFailed))
+            }
+            Operation::Delete => {
+                facts.volume.as_ref().map(Typed::reference).zip(Some(Reason::VolumeFailedDelete))
+            }
+            _ => None,
+        };
+        self.running.insert(name.clone(), Running { operation, started: now, audience });
+        let job = match action {
+            Action::Observe(pool) => match self.expect(pool) {
+                Ok(expect) => Job::Observe(pool, expect),
+                Err(error) => {
+                    return self.finish(name, Err(Failure::error("state", error.to_string())));
+                }
+            },
+            Action::SelectNode { claim, only_if } => select(claim, &only_if, Some(&self.node_name)),
+            Action::HandBack { why, only_if } => {
+                self.announce(why.clone(), Recurrence::Attempt);
+                select(why.about, &only_if, None)
+            }
+            Action::Provision { pool, record, volume } if facts.record.is_none() => {
+                if let Some(claim) = claim {
+                    let message = format!("making volume {name} on node {}", self.node_name);
+                    self.announce(
+                        Notice::new(claim, Reason::Provisioning, message),
+                        Recurrence::Once,
+                    );
+                }
+                let intent = Some((*record).clone());
+                return self.entries.push(Entry {
+                    name,
+                    record: intent,
+                    then: Some(Job::Make { pool, record, volume }),
+                });
+            }
+            Action::Provision { pool, record, volume } => Job::Make { pool, record, volume },
+            Action::Note(record) => {
+                return self.entries.push(Entry { name, record: Some(*record), then: None });
+            }
+            Action::SetFinalizers { volume, finalizers, only_if } => {
+                Job::Patch(volume.key, Patch::metadata(&only_if, "finalizers", &json!(finalizers)))
+            }
+            Action::Delete { pool, placement, volume } => {
+                Job::Inspect(Deletion { pool, placement, volume })
+            }
+            Action::Settle { pool, record } => Job::Trace { pool, record },
+        };
+        self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job });
+    }
+
+    /// Only an intent needs a sync. Anything else that a crash loses is found out again.
+    pub(super) fn commit_entries(&mut self) {
+        if self.entries.is_empty() {
+            return;
+        }
+        let commit = if self.entries.iter().any(|entry| entry.then.is_some()) {
+            Commit::Synced
+        } else {
+            Commit::Lazy
+        };
+        let split = |Entry { name, record, then }| ((name, record), then);
+        let (changes, jobs): (Vec<_>, Vec<_>) = self.entries.drain(..).map(split).unzip();
+        let result = self.ledger.update(commit, &changes);
+        for ((name, _), job) in changes.into_iter().zip(jobs) {
+            match (&result, job) {
+                (Ok(()), Some(job)) => {
+                    self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job })
+                }
+                (Ok(()), None) => self.finish(name, Ok(())),
+                (Err(error), _) => self.finish(
+                    name,
+                    Err(Failure::error("state", format!("cannot write the ledger: {error}"))),
+                ),
+            }
+        }
+    }
+}
+
+/// The operation, and the lane of its slowest step.
+fn classify(action: &Action) -> (Operation, Lane) {
+    match *action {
+        Action::Observe(pool) => (Operation::Observe, Lane::Pool(pool)),
+        Action::SelectNode { .. } => (Operation::SelectNode, Lane::Api),
+        Action::HandBack { .. } => (Operation::HandBack, Lane::Api),
+        Action::Provision { pool, .. } => (Operation::Provision, Lane::Pool(pool)),
+        Action::Note(_) => (Operation::Note, Lane::Events),
+        Action::SetFinalizers { .. } => (Operation::Finalizer, Lane::Api),
+        Action::Delete { pool, .. } => (Operation::Delete, Lane::Purge(pool)),
+        Action::Settle { pool, .. } => (Operation::Settle, Lane::Purge(pool)),
+    }
+}
+
+fn select(claim: ObjectRef, only_if: &Preconditions, node: Option<&str>) -> Job {
+    Job::Patch(
+        claim.key,
+        Patch::metadata(only_if, "annotations", &json!({keys::SELECTED_NODE: node})),
+    )
+}

@@ -1,0 +1,60 @@
+//! What the loop says of itself when asked.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::plan::PoolView;
+use crate::store::Tally;
+
+/// One action from its first step to its last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operation {
+    Observe,
+    SelectNode,
+    HandBack,
+    Provision,
+    Note,
+    Finalizer,
+    Delete,
+    Settle,
+}
+
+impl Operation {
+    /// Those that users would count, by their names in metrics.
+    pub const COUNTED: [(Self, &str); 6] = [
+        (Self::SelectNode, "select_node"),
+        (Self::HandBack, "hand_back"),
+        (Self::Provision, "provision"),
+        (Self::Finalizer, "finalizer"),
+        (Self::Delete, "delete"),
+        (Self::Settle, "settle"),
+    ];
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attempts {
+    pub count: u64,
+    pub failures: u64,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counters {
+    pub plans: u64,
+    pub operations: BTreeMap<Operation, Attempts>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PoolStatus {
+    pub view: PoolView,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// Why claims are not being served, if they are not.
+    pub waiting_for: Option<String>,
+    pub pools: Vec<PoolStatus>,
+    pub orphans: u64,
+    pub counters: Counters,
+}

@@ -1,0 +1,66 @@
+//! A walk over everything that could need work, a slice at a time.
+
+use crate::model::{Claim, Record, Volume, VolumeName};
+use crate::store::index::{VOLUMES_BY_NODE, WAITING_CLAIMS_BY_CLASS};
+use crate::store::{Result, View};
+
+const SLICE: usize = 128;
+
+/// Where the walk has got to. Waiting claims come first, since someone is waiting for them.
+#[derive(Default)]
+pub enum Survey {
+    Claims(Option<Box<Claim>>),
+    Volumes(Option<Box<Volume>>),
+    Records(Option<VolumeName>),
+    #[default]
+    Finished,
+}
+
+impl Survey {
+    pub const START: Self = Self::Claims(None);
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self, Self::Finished)
+    }
+
+    pub fn reads_ledger(&self) -> bool {
+        matches!(self, Self::Records(_))
+    }
+
+    /// The next volumes to plan. `view` is of the ledger or the cache, as [`Self::reads_ledger`] says.
+    pub fn advance(&mut self, view: &View<'_>, node: &str) -> Result<Vec<VolumeName>> {
+        let names;
+        (names, *self) = match self {
+            Self::Claims(after) => {
+                let (names, last) = slice(
+                    view.search(&WAITING_CLAIMS_BY_CLASS, "", after.as_deref()),
+                    Claim::own_volume,
+                )?;
+                (names, last.map_or(Self::Volumes(None), |last| Self::Claims(Some(last.into()))))
+            }
+            Self::Volumes(after) => {
+                let own = view.find_after(&VOLUMES_BY_NODE, node, after.as_deref());
+                let (names, last) = slice(own, |volume| VolumeName::parse(&volume.meta.name))?;
+                (names, last.map_or(Self::Records(None), |last| Self::Volumes(Some(last.into()))))
+            }
+            Self::Records(after) => {
+                let name = |record: &Record| Some(record.name().clone());
+                let (names, last) = slice(view.rows(after.as_ref().map(VolumeName::as_str)), name)?;
+                (names, last.map_or(Self::Finished, |last| Self::Records(name(&last))))
+            }
+            Self::Finished => (Vec::new(), Self::Finished),
+        };
+        Ok(names)
+    }
+}
+
+fn slice<T>(
+    rows: impl Iterator<Item = Result<T>>,
+    name: impl Fn(&T) -> Option<VolumeName>,
+) -> Result<(Vec<VolumeName>, Option<T>)> {
+    let (mut names, mut last) = (Vec::new(), None);
+    for row in rows.take(SLICE) {
+        names.extend(name(last.insert(row?)));
+    }
+    Ok((names, last))
+}

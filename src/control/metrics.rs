@@ -1,0 +1,92 @@
+//! The status in Prometheus's text format.
+
+use std::fmt::{Display, Write};
+
+use crate::agent::{Operation, PoolStatus, Status};
+use crate::plan::Health;
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: String,
+}
+
+impl Page {
+    fn family(&mut self, name: &str, kind: &str, help: &str) -> &mut Self {
+        self.family = format!("holdall_{name}");
+        let _ = writeln!(self.text, "# HELP {0} {help}\n# TYPE {0} {kind}", self.family);
+        self
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
+        let escape =
+            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let pairs: Vec<_> =
+            labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape(text))).collect();
+        let labels =
+            if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
+        let _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
+    }
+}
+
+type PoolGauge = (&'static str, &'static str, fn(&PoolStatus) -> Option<u128>);
+
+const POOL_GAUGES: [PoolGauge; 4] = [
+    ("pool_ready", "Whether the pool's storage is there.", |pool| {
+        Some(matches!(pool.view.health, Health::Ready(_)).into())
+    }),
+    ("pool_capacity_bytes", "The most that the pool may promise.", |pool| {
+        pool.view.capacity().map(|size| size.0.into())
+    }),
+    ("pool_available_bytes", "Free space beyond the pool's reserve.", |pool| {
+        pool.view.available().map(|size| size.0.into())
+    }),
+    ("pool_promised_bytes", "The sizes of the pool's volumes, added up.", |pool| {
+        Some(pool.tally.promised_bytes)
+    }),
+];
+
+pub fn render(status: &Status) -> String {
+    let mut page = Page::default();
+    page.family("build_info", "gauge", "The version that is running.").sample(
+        "",
+        &[("version", env!("CARGO_PKG_VERSION"))],
+        1,
+    );
+    for (name, help, read) in POOL_GAUGES {
+        page.family(name, "gauge", help);
+        for (pool, value) in status.pools.iter().filter_map(|pool| Some((pool, read(pool)?))) {
+            page.sample("", &[("pool", &pool.view.name)], value);
+        }
+    }
+    page.family("orphans", "gauge", "Volumes whose data has outlived their PV.").sample(
+        "",
+        &[],
+        status.orphans,
+    );
+    page.family("plans_total", "counter", "How often a volume was planned for.").sample(
+        "",
+        &[],
+        status.counters.plans,
+    );
+    let operations = Operation::COUNTED.map(|(operation, name)| {
+        (
+            [("operation", name)],
+            status.counters.operations.get(&operation).copied().unwrap_or_default(),
+        )
+    });
+    page.family("operations_total", "counter", "Operations attempted.");
+    for (labels, attempts) in &operations {
+        page.sample("", labels, attempts.count);
+    }
+    page.family("operation_failures_total", "counter", "Attempts that failed.");
+    for (labels, attempts) in &operations {
+        page.sample("", labels, attempts.failures);
+    }
+    page.family("operation_duration_seconds", "summary", "How long the attempts took.");
+    for (labels, attempts) in &operations {
+        page.sample("_sum", labels, attempts.duration.as_secs_f64());
+        page.sample("_count", labels, attempts.count);
+    }
+    page.text
+}

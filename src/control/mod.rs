@@ -1,0 +1,4 @@
+//! What a running agent answers.
+
+pub mod http;
+mod metrics;
