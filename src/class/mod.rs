@@ -2,9 +2,9 @@
 
 mod parameters;
 
-use crate::model::names::{LONGEST_FILE_NAME, VOLUMES_DIRECTORY};
+use crate::model::names::{LONGEST_FILE_NAME, OWNED_DIRECTORY, VOLUMES_DIRECTORY};
 use crate::model::{Access, AccessModes, Claim, Class, Owner, Quantity, RelativePath, UnmappedId};
-use crate::model::{VolumeMode, VolumeName, keys};
+use crate::model::{Mode, VolumeMode, VolumeName, keys};
 use parameters::{Parameters, parse_id, parse_mode};
 
 /// A servable wish for a volume, before a pool is chosen.
@@ -40,6 +40,10 @@ pub enum Refusal {
     Size,
     #[error("the claim's namespace and name cannot name a directory")]
     Directory,
+    #[error(
+        "the class has enforce: always, and holdall cannot limit a volume's size; use a class with enforce: auto"
+    )]
+    Enforce,
     #[error("class {class} has an unknown parameter {name:?}; {advice}")]
     UnknownParameter { class: String, name: String, advice: String },
     #[error("the claim has an unknown annotation {name:?}; {advice}")]
@@ -50,13 +54,35 @@ pub enum Refusal {
     Unmapped(#[from] UnmappedId),
 }
 
-pub fn request(claim: &Claim, class: &Class, name: &VolumeName) -> Result<Request, Refusal> {
+/// The pool that a class names, once all its parameters are known to be good.
+pub fn pool_of(class: &Class) -> Result<Option<String>, Refusal> {
+    Parameters::parse(class).map(|parameters| parameters.pool)
+}
+
+pub fn request(
+    claim: &Claim,
+    class: &Class,
+    name: &VolumeName,
+    mode: Mode,
+) -> Result<Request, Refusal> {
     refuse_unsupported(claim)?;
     let parameters = Parameters::parse(class)?;
+    if parameters.must_enforce {
+        return Err(Refusal::Enforce);
+    }
+    let access = override_access(claim, parameters.access)?;
+    // With no kubelet to mount it, a service reaches its volume by path.
+    let is_owned =
+        mode == Mode::Standalone && access.owner.uid.is_some() && access.mode.trailing_zeros() >= 3;
     Ok(Request {
-        access: override_access(claim, parameters.access)?,
+        access,
         pool: parameters.pool,
-        directory: directory(claim, name).ok_or(Refusal::Directory)?,
+        directory: directory(
+            if is_owned { OWNED_DIRECTORY } else { VOLUMES_DIRECTORY },
+            claim,
+            name,
+        )
+        .ok_or(Refusal::Directory)?,
         size: claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?,
     })
 }
@@ -101,10 +127,10 @@ fn bad_value(setting: String, value: &str, advice: String) -> Refusal {
 }
 
 /// The volume's name comes first, so the directory stays unique when it is cut to fit.
-fn directory(claim: &Claim, name: &VolumeName) -> Option<RelativePath> {
+fn directory(parent: &str, claim: &Claim, name: &VolumeName) -> Option<RelativePath> {
     let mut leaf = format!("{name}_{}_{}", claim.meta.namespace, claim.meta.name);
     leaf.truncate(leaf.floor_char_boundary(LONGEST_FILE_NAME));
-    RelativePath::parse(&format!("{VOLUMES_DIRECTORY}/{leaf}")).filter(|_| !leaf.contains('/'))
+    RelativePath::parse(&format!("{parent}/{leaf}")).filter(|_| !leaf.contains('/'))
 }
 
 #[cfg(test)]
@@ -127,7 +153,7 @@ mod tests {
             parameters: map(parameters),
             ..Class::default()
         };
-        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap())
+        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap(), Mode::Cluster)
     }
 
     #[test]

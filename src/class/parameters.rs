@@ -8,20 +8,24 @@ const NAMES: [&str; 5] = ["pool", "enforce", "uid", "gid", "mode"];
 
 pub struct Parameters {
     pub pool: Option<String>,
+    pub must_enforce: bool,
     pub access: Access,
 }
 
 impl Parameters {
     pub fn parse(class: &Class) -> Result<Self, Refusal> {
-        let mut parsed =
-            Self { pool: None, access: Access { owner: Owner::default(), mode: 0o777 } };
+        let mut parsed = Self {
+            pool: None,
+            must_enforce: false,
+            access: Access { owner: Owner::default(), mode: 0o777 },
+        };
         for (name, value) in &class.parameters {
             let class = &class.meta.name;
             let bad =
                 |advice| bad_value(format!("parameter {name} of class {class}"), value, advice);
             match name.as_str() {
                 "pool" => parsed.pool = Some(parse_pool(value).map_err(bad)?),
-                "enforce" => check_enforce(value).map_err(bad)?,
+                "enforce" => parsed.must_enforce = parse_enforce(value).map_err(bad)?,
                 "uid" => parsed.access.owner.uid = Some(parse_id(value).map_err(bad)?),
                 "gid" => parsed.access.owner.gid = Some(parse_id(value).map_err(bad)?),
                 "mode" => parsed.access.mode = parse_mode(value, 0o7777).map_err(bad)?,
@@ -45,10 +49,10 @@ fn parse_pool(text: &str) -> Result<String, String> {
         .ok_or_else(|| "name a pool of holdall's config".to_owned())
 }
 
-fn check_enforce(text: &str) -> Result<(), String> {
+fn parse_enforce(text: &str) -> Result<bool, String> {
     match text {
-        "auto" | "never" => Ok(()),
-        "always" => Err("holdall cannot limit a volume's size, so use \"auto\"".to_owned()),
+        "auto" | "never" => Ok(false),
+        "always" => Ok(true),
         _ => Err(spelling_advice(text, &["auto", "always", "never"])),
     }
 }

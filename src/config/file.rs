@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
+use crate::model::{BindingMode, Labels, Policy};
+
 type Text = Option<Spanned<String>>;
 
 #[derive(Default, Deserialize)]
@@ -15,7 +17,9 @@ pub struct File {
     pub cluster: Option<Cluster>,
     pub http: Http,
     pub pools: BTreeMap<Spanned<String>, Pool>,
+    pub classes: BTreeMap<Spanned<String>, Class>,
     pub ids: Ids,
+    pub store: Store,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,16 +41,16 @@ pub struct Pool {
     pub path: Text,
     pub mount: Text,
     pub nodes: Text,
-    pub capacity: Option<Spanned<Size>>,
-    pub reserve: Option<Spanned<Size>>,
+    pub capacity: Option<Spanned<Scalar>>,
+    pub reserve: Option<Spanned<Scalar>>,
     pub accept_new: Option<bool>,
     pub volatile: bool,
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "write a size in quotes, such as \"10Gi\"")]
-pub enum Size {
-    Bytes(u64),
+#[serde(untagged, expecting = "write this value in quotes")]
+pub enum Scalar {
+    Number(u64),
     Text(String),
 }
 
@@ -55,4 +59,40 @@ pub enum Size {
 pub struct Ids {
     pub uid_map: Vec<Spanned<String>>,
     pub gid_map: Vec<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table for each class, such as [classes.fast]")]
+pub struct Class {
+    pub default: bool,
+    pub provisioner: Option<String>,
+    pub parameters: BTreeMap<String, Scalar>,
+    pub reclaim_policy: Option<Policy>,
+    pub binding_mode: Option<BindingMode>,
+    pub annotations: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a [store.locations] or [store.encryption] table"
+)]
+pub struct Store {
+    pub locations: Locations,
+    pub encryption: Option<Spanned<Encryption>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [store.locations] table")]
+pub struct Locations {
+    pub cache: Text,
+    pub events: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [store.encryption] table")]
+pub struct Encryption {
+    pub key_files: Vec<Spanned<String>>,
+    pub resources: Option<Vec<Spanned<String>>>,
 }

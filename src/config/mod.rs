@@ -1,8 +1,10 @@
 //! The TOML file, as validated settings.
 
+mod classes;
 mod file;
 mod pools;
 mod source;
+mod store;
 #[cfg(test)]
 mod tests;
 
@@ -12,10 +14,12 @@ use std::path::{Path, PathBuf};
 pub use pools::{Anchor, DIRECTORY_DRIVER, PoolConfig};
 use source::Source;
 pub use source::{ConfigError, read_text};
+pub use store::Secret;
+use store::StoreConfig;
 use toml::Spanned;
 
 use crate::model::names::is_dns_subdomain;
-use crate::model::{IdMaps, IdRange};
+use crate::model::{Class, IdMaps, IdRange, Mode};
 
 const SYSTEM_FILE: &str = "/etc/holdall/config.toml";
 
@@ -23,12 +27,19 @@ const SYSTEM_FILE: &str = "/etc/holdall/config.toml";
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) node_name: String,
+    /// Whether the file itself gives that name.
+    pub(crate) is_node_named: bool,
     pub(crate) state_dir: PathBuf,
     pub(crate) cluster: Option<ClusterConfig>,
     pub(crate) listen: Option<SocketAddr>,
     /// In the file's order, which is the order in which they are filled.
     pub(crate) pools: Vec<PoolConfig>,
+    pub(crate) classes: Vec<Class>,
     pub(crate) ids: IdMaps,
+    pub(crate) store: StoreConfig,
+    /// The file, for messages.
+    pub(crate) origin: String,
+    pub(crate) is_from_file: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,7 +58,9 @@ impl Config {
                     read_text(path).map_err(|error| ConfigError::new(path.display(), error))?;
                 Self::parse(&text, path)
             }
-            None => Self::parse("", "the default config".as_ref()),
+            None => {
+                Ok(Self { is_from_file: false, ..Self::parse("", "the default config".as_ref())? })
+            }
         }
     }
 
@@ -62,7 +75,12 @@ impl Config {
         };
         let kubeconfig =
             |cluster: file::Cluster| cluster.kubeconfig.map(|path| source.path(&path)).transpose();
+        let pools = pools::resolve(&source, file.pools, &state_dir)?;
+        let mode = if file.cluster.is_some() { Mode::Cluster } else { Mode::Standalone };
         Ok(Self {
+            origin: path.display().to_string(),
+            is_from_file: true,
+            is_node_named: file.node_name.is_some(),
             node_name: node_name(&source, file.node_name)?,
             cluster: file
                 .cluster
@@ -74,13 +92,19 @@ impl Config {
                 .listen
                 .map(|listen| source.check(&listen, |text| parse_listen(text)))
                 .transpose()?,
-            pools: pools::resolve(&source, file.pools, &state_dir)?,
+            classes: classes::resolve(&source, file.classes, &pools, mode)?,
+            pools,
+            store: StoreConfig::resolve(&source, file.store, &state_dir)?,
             ids: IdMaps {
                 users: id_ranges(&source, &file.ids.uid_map)?,
                 groups: id_ranges(&source, &file.ids.gid_map)?,
             },
             state_dir,
         })
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        if self.cluster.is_some() { Mode::Cluster } else { Mode::Standalone }
     }
 }
 

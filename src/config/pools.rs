@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use super::file::{self, Size};
+use super::file::{self, Scalar};
 use super::source::{ConfigError, Line, Source};
 use crate::model::names::is_dns_label;
 use crate::model::{PoolPolicy, Quantity, Reserve};
@@ -120,10 +120,10 @@ fn resolve_one(
     })
 }
 
-fn parse_size(size: &Size) -> Result<Quantity, String> {
+fn parse_size(size: &Scalar) -> Result<Quantity, String> {
     match size {
-        Size::Bytes(bytes) => Ok(Quantity(*bytes)),
-        Size::Text(text) => match (text.parse::<Quantity>(), text.strip_suffix('m')) {
+        Scalar::Number(bytes) => Ok(Quantity(*bytes)),
+        Scalar::Text(text) => match (text.parse::<Quantity>(), text.strip_suffix('m')) {
             (Ok(_), Some(number)) => {
                 Err(format!("{text:?} means thousandths of a byte; did you mean \"{number}Mi\"?"))
             }
@@ -132,8 +132,8 @@ fn parse_size(size: &Size) -> Result<Quantity, String> {
     }
 }
 
-fn parse_reserve(size: &Size) -> Result<Reserve, String> {
-    if let Size::Text(text) = size
+fn parse_reserve(size: &Scalar) -> Result<Reserve, String> {
+    if let Scalar::Text(text) = size
         && let Some(number) = text.strip_suffix('%')
     {
         let percent = number.parse().ok().filter(|percent| *percent < 100);

@@ -104,13 +104,16 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Turns serde's list of expected fields into the likely fix.
+/// Turns serde's list of what it expected into the likely fix.
 fn explain(message: &str) -> String {
+    let kinds = [("unknown field", "key"), ("unknown variant", "value")];
+    let kind = kinds.iter().find(|(start, _)| message.starts_with(start));
     let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next().filter(|_| message.starts_with("unknown field")) {
-        Some(key) => {
-            format!("unknown key {key:?}; {}", spelling_advice(key, &quoted.collect::<Vec<_>>()))
-        }
+    match kind.zip(quoted.next()) {
+        Some(((_, kind), word)) => format!(
+            "unknown {kind} {word:?}; {}",
+            spelling_advice(word, &quoted.collect::<Vec<_>>())
+        ),
         None => message.to_owned(),
     }
 }

@@ -41,7 +41,7 @@ fn a_mistake_is_reported_with_its_line_and_its_fix() {
         ("[pools.a]\npth = '/a'", r#"did you mean "path"?"#),
         ("[pools]\npath = '/a'", "such as [pools.local]"),
         ("[pools.a]\ncapacity = '10GB'", r#"did you mean "10Gi" or "10G"?"#),
-        ("[pools.a]\ncapacity = 1.5", "a size in quotes"),
+        ("[pools.a]\ncapacity = 1.5", "in quotes"),
         ("[pools.a]\nreserve = '500m'", r#"did you mean "500Mi"?"#),
         ("[pools.a]\nreserve = '100%'", "whole percentage"),
         ("[pools.a]\nnodes = 'a b'", "not a label selector"),

@@ -3,6 +3,7 @@
 mod clock;
 mod directory;
 mod machine;
+pub mod mounts;
 pub mod state;
 
 use std::ffi::{OsStr, OsString};
@@ -10,7 +11,7 @@ use std::io;
 use std::path::Path;
 
 pub use clock::{Clock, SystemClock};
-pub use machine::{Machine, random_id};
+pub use machine::{Machine, random_bytes, random_id};
 
 use crate::model::{Access, Owner, Space, UnmappedId};
 

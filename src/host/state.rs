@@ -1,15 +1,22 @@
 //! The files in the state directory.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// Makes a directory and its missing parents durably. Others may pass through it but not list it.
+/// Lets other users through to a volume of their own, but not list what is there.
+pub const PASSAGE_MODE: u32 = 0o711;
+
+/// Makes a directory and its missing parents durably.
 pub fn make_directory(path: &Path) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
-    DirBuilder::new().recursive(true).mode(0o711).create(path)?;
-    missing.into_iter().try_for_each(sync_parent)
+    DirBuilder::new().recursive(true).mode(PASSAGE_MODE).create(path)?;
+    missing.into_iter().try_for_each(|made| {
+        // Whatever the umask.
+        std::fs::set_permissions(made, Permissions::from_mode(PASSAGE_MODE))?;
+        sync_parent(made)
+    })
 }
 
 /// Opens a file that no other user can read, making it if need be.

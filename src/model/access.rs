@@ -39,6 +39,21 @@ impl AccessModes {
         self.0 & other.0 == other.0
     }
 
+    pub(crate) fn every_set() -> impl Iterator<Item = Self> {
+        (0..1 << AccessMode::ALL.len()).map(Self)
+    }
+
+    /// The modes as kubectl abbreviates them, such as `RWO,ROX`.
+    pub(crate) fn abbreviated(self) -> String {
+        let short = |mode| match mode {
+            AccessMode::ReadWriteOnce => "RWO",
+            AccessMode::ReadOnlyMany => "ROX",
+            AccessMode::ReadWriteMany => "RWX",
+            AccessMode::ReadWriteOncePod => "RWOP",
+        };
+        self.iter().map(short).collect::<Vec<_>>().join(",")
+    }
+
     /// The modes, in a fixed order.
     pub fn iter(self) -> impl Iterator<Item = AccessMode> {
         AccessMode::ALL.into_iter().filter(move |mode| self.with(*mode) == self)

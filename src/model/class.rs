@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Meta, NodeSelector, Policy, spelled};
+use super::{Labels, Meta, NodeSelector, Policy, keys, spelled};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Class {
@@ -20,4 +20,12 @@ pub struct Class {
 spelled! {
     #[derive(Default)]
     BindingMode { #[default] Immediate, WaitForFirstConsumer }
+}
+
+impl Class {
+    pub fn is_default(&self) -> bool {
+        [keys::DEFAULT_CLASS, keys::DEFAULT_CLASS_BETA]
+            .iter()
+            .any(|key| self.meta.annotation(key) == Some("true"))
+    }
 }

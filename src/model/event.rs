@@ -17,6 +17,14 @@ pub struct Event {
     pub node: String,
 }
 
+impl Event {
+    pub const WARNING: &str = "Warning";
+
+    pub fn severity(&self) -> &'static str {
+        if self.is_warning { Self::WARNING } else { "Normal" }
+    }
+}
+
 spelled! {
     Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, VolumeFailedDelete }
 }

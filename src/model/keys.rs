@@ -2,6 +2,7 @@
 
 pub const PROVISIONER: &str = "holdall.internal";
 pub const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 pub const CLAIM_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
@@ -17,9 +18,38 @@ pub const NODE: &str = "holdall.internal/node";
 pub const POOL: &str = "holdall.internal/pool";
 pub const POOL_ID: &str = "holdall.internal/pool-id";
 
-/// Whether holdall ever reads this annotation.
+pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+pub const DEFAULT_CLASS_BETA: &str = "storageclass.beta.kubernetes.io/is-default-class";
+pub const FROM_CONFIG: &str = "holdall.internal/from-config";
+
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+
+/// Whether holdall reads this annotation on a cluster's objects.
 pub fn is_read(annotation: &str) -> bool {
-    annotation.starts_with("holdall.internal/")
-        || [CLAIM_PROVISIONER, CLAIM_PROVISIONER_BETA, CLASS_BETA, SELECTED_NODE, PROVISIONED_BY]
-            .contains(&annotation)
+    let known = [
+        CLAIM_PROVISIONER,
+        CLAIM_PROVISIONER_BETA,
+        CLASS_BETA,
+        SELECTED_NODE,
+        PROVISIONED_BY,
+        DEFAULT_CLASS,
+        DEFAULT_CLASS_BETA,
+    ];
+    annotation.starts_with("holdall.internal/") || known.contains(&annotation)
+}
+
+/// Whether the annotation tells of one object's history, so that a copy of the object must not have it.
+pub fn is_set_by_system(annotation: &str) -> bool {
+    [
+        CLAIM_PROVISIONER,
+        CLAIM_PROVISIONER_BETA,
+        SELECTED_NODE,
+        BIND_COMPLETED,
+        BOUND_BY_CONTROLLER,
+        FROM_CONFIG,
+    ]
+    .contains(&annotation)
 }

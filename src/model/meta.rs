@@ -32,6 +32,16 @@ impl Meta {
         self.annotations.get(key).map(String::as_str)
     }
 
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        self.annotations.insert(key.to_owned(), value.to_owned());
+    }
+
+    pub fn add_finalizer(&mut self, finalizer: &str) {
+        if !self.has_finalizer(finalizer) {
+            self.finalizers.push(finalizer.to_owned());
+        }
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deleted.is_some()
     }

@@ -18,6 +18,8 @@ mod object;
 mod pool;
 mod quantity;
 mod record;
+mod state;
+mod validation;
 mod volume;
 
 pub use access::{AccessMode, AccessModes};
@@ -32,9 +34,11 @@ pub use names::{Id, RelativePath, VolumeName};
 pub use node::Node;
 pub(crate) use object::for_kind;
 pub use object::{Kind, Object, ObjectKey, ObjectRef, Typed};
-pub use pool::{KnownPool, Observation, PoolPolicy, Reserve, Space};
+pub use pool::{KnownPool, Observation, Pool, PoolPolicy, Reserve, Space};
 pub use quantity::Quantity;
 pub use record::{Access, Placement, Record, Stage, VolumeSpec};
+pub use state::{Freshness, Identity, Mode, Revision};
+pub use validation::{Problem, validate};
 pub use volume::{ClaimRef, Policy, Source, Volume, VolumePhase};
 
 /// Declares a fieldless enum whose variants are spelled as Kubernetes spells them.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub const PRIVATE_DIRECTORY: &str = ".holdall";
 /// The directory of a pool that holds its local volumes, closed to other users of the host.
 pub const VOLUMES_DIRECTORY: &str = "volumes";
+/// Holds instead the standalone volumes whose own mode admits only their owner, who must be able to reach them.
+pub const OWNED_DIRECTORY: &str = "owned";
 /// The longest file name on Linux.
 pub const LONGEST_FILE_NAME: usize = 255;
 const DEEPEST_PATH: usize = 16;

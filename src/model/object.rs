@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Class, Event, Meta, Node, Volume};
+use super::{Claim, Class, Event, Meta, Node, Pool, Volume};
 
 /// The type behind one kind.
 pub trait Typed: Clone + Into<Object> {
@@ -34,7 +34,7 @@ macro_rules! kinds {
             pub const ALL: &[Self] = &[$(Self::$kind),+];
         }
 
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Object { $($kind(Box<$kind>)),+ }
 
         impl Object {
@@ -77,12 +77,12 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Claim, Volume, Class, Node, Event);
+kinds!(Claim, Volume, Class, Node, Event, Pool);
 
 /// Evaluates an expression with `$T` as the type of a kind that is known only at run time.
 macro_rules! for_kind {
     ($kind:expr, $T:ident, $body:expr) => {
-        $crate::model::for_kind!($kind, $T, $body, [Claim, Volume, Class, Node, Event])
+        $crate::model::for_kind!($kind, $T, $body, [Claim, Volume, Class, Node, Event, Pool])
     };
     ($kind:expr, $T:ident, $body:expr, [$($name:ident),+]) => {
         match $kind {
@@ -104,6 +104,7 @@ impl Kind {
             Self::Class => "StorageClass",
             Self::Node => "Node",
             Self::Event => "Event",
+            Self::Pool => "Pool",
         }
     }
 
@@ -115,6 +116,7 @@ impl Kind {
             Self::Class => "storageclasses",
             Self::Node => "nodes",
             Self::Event => "events",
+            Self::Pool => "pools",
         }
     }
 
@@ -126,6 +128,10 @@ impl Kind {
 impl Object {
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(self.kind(), &self.meta().namespace, &self.meta().name)
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef { key: self.key(), uid: self.meta().uid.clone() }
     }
 }
 
@@ -141,6 +147,11 @@ impl ObjectKey {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         let namespace = if kind.is_namespaced() { namespace } else { "" };
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// Events about an object that has no namespace are filed in the default one.
+    pub fn event_namespace(&self) -> &str {
+        if self.kind.is_namespaced() { &self.namespace } else { "default" }
     }
 
     /// `namespace/name` or `name`: the order in which the API server lists.

@@ -2,9 +2,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Quantity, Selector, Source};
+use super::{Id, Meta, Quantity, Selector, Source};
 
 const KUBELET_RESERVE_PERCENT: u8 = 15;
+
+/// A pool as its node records it, for people to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    pub meta: Meta,
+    pub driver_name: String,
+    /// Empty for network storage.
+    pub node_name: String,
+    pub location: String,
+    /// `None` until it has been initialised.
+    pub id: Option<Id>,
+    pub is_ready: bool,
+    /// Why it is not ready.
+    pub reason: String,
+    pub capacity: Option<Quantity>,
+    /// These two change all the time, so they are worked out on each read instead of being stored.
+    pub available: Option<Quantity>,
+    pub promised: Option<Quantity>,
+}
+
+impl Pool {
+    pub const UNUSED: &str = "not initialised yet";
+    pub const ELSEWHERE: &str = "its nodes selector leaves this node out";
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PoolPolicy {
@@ -65,4 +89,6 @@ pub struct KnownPool {
     pub id: Id,
     pub name: String,
     pub root: Source,
+    /// Its operator has given it up, so it is not expected any more.
+    pub is_lost: bool,
 }

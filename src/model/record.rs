@@ -61,6 +61,8 @@ super::spelled! {
         Published,
         /// The data outlived its PV.
         Orphaned,
+        /// An orphan that a person has asked to have destroyed.
+        Condemned,
     }
 }
 

@@ -96,6 +96,11 @@ impl Source {
         path
     }
 
+    /// The directory, if it is one of a node's own.
+    pub(crate) fn local_path(&self) -> Option<&std::path::Path> {
+        (!matches!(self, Self::Nfs { .. })).then(|| self.path().as_ref())
+    }
+
     /// The directory `relative` beneath this one.
     pub(crate) fn join(&self, relative: &RelativePath) -> Self {
         let mut joined = self.clone();

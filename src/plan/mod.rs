@@ -1,11 +1,13 @@
 //! Pure decisions: facts about one volume in, one action or a reason to wait out.
 
+pub mod bind;
 mod place;
 mod pools;
 mod provision;
 mod reclaim;
 #[cfg(test)]
 mod tests;
+pub mod waiting;
 
 use std::fmt;
 use std::time::Duration;
@@ -14,7 +16,9 @@ pub use place::rank;
 pub use pools::{Health, PoolView, Trace, expected_id};
 pub use reclaim::with_finalizer;
 
-use crate::model::{Claim, Class, Id, IdMaps, Node, Notice, ObjectRef, Placement, Preconditions};
+use crate::model::{
+    Claim, Class, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
+};
 use crate::model::{Record, Volume, VolumeName};
 
 /// What holds for every volume on this node.
@@ -24,6 +28,9 @@ pub struct Site<'a> {
     pub node: Option<&'a Node>,
     pub cluster: &'a Id,
     pub pools: &'a [PoolView],
+    pub mode: Mode,
+    /// Pools that the operator has given up.
+    pub lost_pools: &'a [Id],
     pub ids: &'a IdMaps,
     /// By a monotonic clock.
     pub now: Duration,
@@ -91,6 +98,8 @@ pub enum Action {
         placement: Placement,
         volume: Box<Volume>,
     },
+    /// Delete a PV whose data went with a lost pool.
+    WriteOff(Box<Volume>),
     /// Find out what became of a record that has no PV.
     Settle {
         pool: PoolIndex,
@@ -108,6 +117,7 @@ impl fmt::Display for Action {
             Self::Note(record) => write!(f, "note it as {}", record.stage),
             Self::SetFinalizers { finalizers, .. } => write!(f, "set finalizers to {finalizers:?}"),
             Self::Delete { placement, .. } => write!(f, "delete {}", placement.directory),
+            Self::WriteOff(volume) => write!(f, "write off {}", volume.meta.name),
             Self::Settle { record, .. } => write!(f, "settle {}", record.source),
         }
     }

@@ -7,7 +7,7 @@ use super::pools::with_pool;
 use super::{Action, Facts, Plan, PoolIndex, PoolView, Site};
 use crate::class::{self, Refusal};
 use crate::model::{
-    BindingMode, Claim, ClaimRef, Class, Meta, Node, NodeSelector, Notice, Placement,
+    BindingMode, Claim, ClaimRef, Class, Meta, Mode, Node, NodeSelector, Notice, Placement,
 };
 use crate::model::{
     Policy, Reason, Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys,
@@ -68,7 +68,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn start(&self) -> Result<Plan, Refusal> {
         let Self { site, facts, claim, class, node, .. } = *self;
-        let request = class::request(claim, class, &facts.name)?;
+        let request = class::request(claim, class, &facts.name, site.mode)?;
         site.ids.to_host(request.access.owner)?;
         let (index, pool, id) = match choose(site, node, class, claim.access_modes, &request) {
             Choice::Pool(index, pool, id) => (index, pool, id),
@@ -122,7 +122,7 @@ impl Attempt<'_> {
             .caused_by(cause);
         if !self.is_selected {
             self.after(ALL_TURNS, || Plan::Blocked(why))
-        } else if should_wait || self.facts.record.is_some() {
+        } else if should_wait || self.facts.record.is_some() || self.site.mode == Mode::Standalone {
             Plan::Blocked(why)
         } else {
             Plan::Act(Action::HandBack { why, only_if: self.claim.meta.preconditions() })

@@ -45,7 +45,9 @@ fn plan_own_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
 pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
     let is_wanted = facts.claim.as_ref().is_some_and(|claim| claim.could_use(&facts.name));
     match &facts.record {
-        Some(record) if record.stage == Stage::Published => settle(site, record),
+        Some(record) if matches!(record.stage, Stage::Published | Stage::Condemned) => {
+            settle(site, record)
+        }
         Some(record) if record.stage == Stage::Intended && !is_wanted => settle(site, record),
         _ => Plan::Nothing,
     }
@@ -70,6 +72,9 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             volume,
             &format!("it points at {source}, but holdall made it at {}", record.source),
         );
+    }
+    if site.lost_pools.contains(&id) {
+        return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
     }
     with_pool(site, &id, |found| {
         let Some((pool, view)) = found else {

@@ -115,6 +115,8 @@ impl Case {
             node: Some(&self.node),
             cluster,
             pools: &self.pools,
+            mode: Mode::Cluster,
+            lost_pools: &[Id::parse("lost").unwrap()],
             ids: &self.ids,
             now: self.now,
         };
@@ -377,6 +379,14 @@ fn only_a_released_delete_volume_of_this_node_heads_for_deletion() {
             (|case| point_at(case, "/ssd/../canary"), KEPT, "not a volume's directory"),
             (|case| point_at(case, "/ssd"), KEPT, "not a volume's directory"),
             (|case| case.pools[0] = pool("hdd"), KEPT, "missing"),
+            (
+                |case| {
+                    case.facts.record = None;
+                    annotate(case, keys::POOL_ID, "lost")
+                },
+                "write off",
+                "",
+            ),
             (
                 |case| case.facts.overlapped_by = Some("manual".into()),
                 KEPT,

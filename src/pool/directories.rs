@@ -10,6 +10,7 @@ use super::purge::purge;
 use super::root::{Mark, Paths, Root};
 use super::tree::{self, PRIVATE_MODE};
 use super::{Backend, BackendError, Doing, Expect, PoolSetup, Presence, Progress};
+use crate::host::state::PASSAGE_MODE;
 use crate::host::{Directory, Host};
 use crate::model::names::VOLUMES_DIRECTORY;
 use crate::model::{
@@ -165,7 +166,12 @@ impl Volume {
 
     fn make_parents(&self) -> io::Result<()> {
         tree::at_new(self.top(), &self.paths.marker, PRIVATE_MODE, |_, _| Ok(()))?;
-        tree::at_new(self.top(), &self.paths.data, PRIVATE_MODE, |_, _| Ok(()))?;
+        let mode = if self.paths.data.starts_with(VOLUMES_DIRECTORY) {
+            PRIVATE_MODE
+        } else {
+            PASSAGE_MODE
+        };
+        tree::at_new(self.top(), &self.paths.data, mode, |_, _| Ok(()))?;
         // Volumes are open to any pod's user, so this is all that keeps the host's other users out.
         if let Some(volumes) = tree::found(self.top().open(VOLUMES_DIRECTORY.as_ref()))?
             && volumes.access()?.mode != PRIVATE_MODE

@@ -88,6 +88,9 @@ pub enum BackendError {
     /// The pool's storage is not there, as when its disk is not mounted.
     #[error("missing: {0}")]
     Missing(String),
+    /// There is no pool yet, and nothing stands in the way of one. Only [`Expect::Existing`] gives this.
+    #[error("{}", crate::model::Pool::UNUSED)]
+    Unused,
     /// Going on would be unsafe.
     #[error("{0}")]
     Refused(String),
@@ -102,6 +105,17 @@ pub enum BackendError {
         /// What the system said.
         source: io::Error,
     },
+}
+
+impl BackendError {
+    /// Completes the sentence "pool NAME is ...".
+    pub(crate) fn as_pool_state(&self) -> String {
+        if matches!(self, Self::Missing(_) | Self::Unused) {
+            self.to_string()
+        } else {
+            format!("unusable: {self}")
+        }
+    }
 }
 
 /// Names the action that an I/O error interrupted.

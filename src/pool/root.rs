@@ -61,8 +61,12 @@ pub enum Mark {
 
 impl Root {
     pub fn open(files: &dyn Files, expect: &Expect) -> Result<Self, BackendError> {
-        let directory = files.open_root(*expect == Expect::New)?;
         let source = files.source();
+        let unmarked = || match expect {
+            Expect::Existing => BackendError::Unused,
+            _ => BackendError::Missing(format!("{source} has no pool marker; mount its disk")),
+        };
+        let directory = files.open_root(*expect == Expect::New)?.ok_or_else(unmarked)?;
         let read = || {
             read_id(&*directory)
                 .doing(|| format!("read {source}/{PRIVATE_DIRECTORY}/{POOL_MARKER}"))
@@ -77,9 +81,7 @@ impl Root {
                 format!("{source} holds pool {id}, not pool {known}; mount the right disk"),
             )),
             (Some(id), _) => Ok(Self { directory, id }),
-            (None, _) => {
-                Err(BackendError::Missing(format!("{source} has no pool marker; mount its disk")))
-            }
+            (None, _) => Err(unmarked()),
         }
     }
 

@@ -178,7 +178,7 @@ fn a_pool_without_its_marker_is_missing_and_stays_untouched() {
     fs::create_dir(pool.path("")).unwrap();
     let is_missing = |error| matches!(error, Some(BackendError::Missing(_)));
     assert!(is_missing(pool.backend.observe(&Expect::Known(pool.id.clone())).err()));
-    assert!(is_missing(pool.backend.observe(&Expect::Existing).err()));
+    assert!(matches!(pool.backend.observe(&Expect::Existing), Err(BackendError::Unused)));
     assert!(is_missing(pool.backend.create(&spec).err()));
     assert!(is_missing(pool.destroy(&spec).err()));
     assert_eq!(fs::read_dir(pool.path("")).unwrap().count(), 0);

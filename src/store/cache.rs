@@ -1,34 +1,19 @@
 //! Copies of API objects, kept on disk so that memory does not grow with the cluster.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Commit, Result, Row, Store, StoreError, Writer};
+use super::{Intent, Keyring, Result, Row, Store, StoreError, View, Writer};
 use crate::model::{Kind, Object, ObjectKey, Typed, for_kind};
 
 pub struct Cache {
-    /// `None` once the file has been given up for good.
-    path: Option<PathBuf>,
     store: Arc<Store>,
+    /// `None` once the file has been replaced.
+    keyring: Option<Keyring>,
 }
 
 impl Cache {
-    /// Never fails: a file that does not open is replaced, and one that cannot be written moves to memory.
-    pub fn open(path: &Path) -> Self {
-        let store = open(path).or_else(|error| {
-            log::info!("starting a new cache: {error}");
-            replace(path)
-        });
-        Self::with(Some(path.to_owned()), store)
-    }
-
-    fn with(path: Option<PathBuf>, store: Result<Store>) -> Self {
-        let store =
-            store.inspect_err(|error| log::warn!("keeping the cache in memory: {error}")).ok();
-        Self {
-            path: path.filter(|_| store.is_some()),
-            store: Arc::new(store.unwrap_or_else(Store::in_memory)),
-        }
+    pub(super) fn new(store: Store, keyring: Keyring) -> Self {
+        Self { store: store.into(), keyring: Some(keyring) }
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -36,25 +21,30 @@ impl Cache {
     }
 
     /// Starts again empty after `error`: in a new file the first time, and after that in memory.
-    pub fn discard(&mut self, error: StoreError) {
+    pub fn discard(&mut self, error: &StoreError) {
         log::warn!("discarding the cache: {error}");
-        self.store = Arc::new(Store::in_memory());
-        self.store =
-            Self::with(None, self.path.take().map_or(Err(error), |path| replace(&path))).store;
+        self.store.close();
+        let path = std::mem::replace(&mut self.store, Store::in_memory().into())
+            .path()
+            .map(ToOwned::to_owned);
+        if let Some(path) = path.filter(|path| std::fs::remove_file(path).is_ok())
+            && let Some(keyring) = self.keyring.take()
+        {
+            self.store = Store::open_expendable(&path, &keyring, Intent::Write).into();
+        }
     }
 }
 
-fn open(path: &Path) -> Result<Store> {
-    let store = Store::open(path)?;
-    store.write(Commit::Lazy, |writer| {
-        Kind::ALL.iter().try_for_each(|kind| for_kind!(kind, T, writer.ensure_indexes::<T>()))
-    })?;
-    Ok(store)
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.store.close();
+    }
 }
 
-fn replace(path: &Path) -> Result<Store> {
-    std::fs::remove_file(path).map_err(StoreError::opening(path))?;
-    open(path)
+impl View<'_> {
+    pub fn object(&self, key: &ObjectKey) -> Result<Option<Object>> {
+        for_kind!(key.kind, T, Ok(self.get::<T>(&key.path())?.map(Into::into)))
+    }
 }
 
 impl Writer<'_> {

@@ -1,19 +1,22 @@
 //! One redb file.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use redb::backends::{FileBackend, InMemoryBackend};
-use redb::{Database, DatabaseError, Durability, ReadableDatabase};
+use redb::{Database, DatabaseError, Durability, ReadableDatabase, TableHandle};
 
-use super::{Result, StoreError, View, Writer};
+use super::resource::{ONLY_ROW, ensure_indexes};
+use super::seal::{Keyring, Seal};
+use super::{Intent, Result, StoreError, View, Writer};
 use crate::host::state;
 
 /// redb's default is 1 GiB. The kernel's page cache does the rest, and gives it back under pressure.
 const CACHE_BYTES: usize = 256 * 1024;
 /// redb tracks unsynced pages in memory, so their number needs a bound.
-const MOST_UNSYNCED_ROWS: usize = 2048;
+const MOST_UNSYNCED_ENTRIES: usize = 8192;
+const SEAL_TABLE: &str = "seal";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Commit {
@@ -26,16 +29,59 @@ pub enum Commit {
 pub struct Store {
     /// `None` when it is only in memory.
     path: Option<PathBuf>,
+    seal: Seal,
     /// `None` after an I/O error, since redb refuses further work until it is reopened.
     database: Mutex<Option<Arc<Database>>>,
-    unsynced_rows: AtomicUsize,
+    unsynced_entries: AtomicUsize,
+    is_closed: AtomicBool,
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
-        let store = Self::closed(Some(path.to_owned()));
-        store.database()?;
+    /// Opens the file with whichever key it was sealed with. A new file is sealed as the keyring asks.
+    pub fn open(path: &Path, keyring: &Keyring) -> Result<Self> {
+        let mut store = Self::closed(Some(path.to_owned()));
+        let is_new = store.tables()?.is_empty();
+        store.seal = match store.read(|view| view.bytes(SEAL_TABLE, ONLY_ROW))? {
+            Some(header) => keyring.unlock(&header).map_err(|why| StoreError::Mismatch {
+                path: path.to_owned(),
+                problem: format!("is encrypted, and {why}"),
+            })?,
+            None if is_new => keyring.wanted(),
+            None => Seal::default(),
+        };
+        let header = store.seal.header()?.filter(|_| is_new);
+        // Synced if there is a header: a reopening after an error must not find sealed records without it.
+        store.write(if header.is_some() { Commit::Synced } else { Commit::Lazy }, |writer| {
+            header
+                .map(|header| writer.set(SEAL_TABLE, ONLY_ROW.as_bytes(), Some(header)))
+                .transpose()?;
+            ensure_indexes(writer)
+        })?;
         Ok(store)
+    }
+
+    /// Opens a file that can be lost. One that does not open is replaced, and failing that it is kept in memory.
+    pub fn open_expendable(path: &Path, keyring: &Keyring, intent: Intent) -> Self {
+        let open = || {
+            path.parent()
+                .map_or(Ok(()), state::make_directory)
+                .map_err(StoreError::opening(path))?;
+            let store = Self::open(path, keyring)?;
+            if intent == Intent::Write { store.resealed(keyring) } else { Ok(store) }
+        };
+        let opened = open().or_else(|error| {
+            if intent == Intent::Read
+                || matches!(error, StoreError::Busy { .. })
+                || std::fs::remove_file(path).is_err()
+            {
+                return Err(error);
+            }
+            log::info!("starting afresh: {error}");
+            open()
+        });
+        opened
+            .inspect_err(|error| log::warn!("using memory instead: {error}"))
+            .unwrap_or_else(|_| Self::in_memory())
     }
 
     pub fn in_memory() -> Self {
@@ -43,13 +89,67 @@ impl Store {
     }
 
     fn closed(path: Option<PathBuf>) -> Self {
-        Self { path, database: Mutex::default(), unsynced_rows: AtomicUsize::default() }
+        Self {
+            path,
+            seal: Seal::default(),
+            database: Mutex::default(),
+            unsynced_entries: 0.into(),
+            is_closed: false.into(),
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.seal.is_sealed()
+    }
+
+    /// The store sealed as the keyring asks. It is copied to a new file that then takes the old one's
+    /// name, so no free page keeps an old value, and a power cut leaves one file or the other whole.
+    pub fn resealed(self, keyring: &Keyring) -> Result<Self> {
+        let Some(path) = self.path.clone().filter(|_| self.seal != keyring.wanted()) else {
+            return Ok(self);
+        };
+        let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(&path));
+        if aside.exists() {
+            std::fs::remove_file(&aside).map_err(&opening)?;
+        }
+        let (copy, tables) = (Self::open(&aside, keyring)?, self.tables()?);
+        copy.write(Commit::Synced, |writer| {
+            let mut tables = tables.iter().filter(|table| *table != SEAL_TABLE);
+            self.read(|view| {
+                tables.try_for_each(|table| {
+                    view.records(table).try_for_each(|entry| {
+                        entry.and_then(|(key, record)| writer.set(table, &key, Some(record)))
+                    })
+                })
+            })
+        })?;
+        drop((copy, self));
+        std::fs::rename(&aside, &path)
+            .and_then(|()| state::sync_parent(&path))
+            .map_err(&opening)?;
+        log::info!("rewrote {} for its new encryption settings", path.display());
+        Self::open(&path, keyring)
+    }
+
+    fn tables(&self) -> Result<Vec<String>> {
+        let transaction = self.database()?.begin_read().map_err(StoreError::database)?;
+        Ok(transaction
+            .list_tables()
+            .map_err(StoreError::database)?
+            .map(|table| table.name().to_owned())
+            .collect())
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
         let database = self.database()?;
         let transaction = database.begin_read().map_err(StoreError::database);
-        self.noting_failure(transaction.and_then(|transaction| read(&View::new(&transaction))))
+        transaction
+            .and_then(|transaction| read(&View::new(&transaction, &self.seal)))
+            .inspect_err(|error| self.note(error))
     }
 
     /// Runs `change` in one transaction. One that changes nothing writes nothing.
@@ -58,44 +158,73 @@ impl Store {
         commit: Commit,
         change: impl FnOnce(&Writer<'_>) -> Result<T>,
     ) -> Result<T> {
+        self.write_or(commit, change)
+    }
+
+    /// Like [`Self::write`], for a change that has its own reasons to fail.
+    pub fn write_or<T, E: From<StoreError>>(
+        &self,
+        commit: Commit,
+        change: impl FnOnce(&Writer<'_>) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let (database, note) = (self.database()?, |error: &StoreError| self.note(error));
+        let transaction = database.begin_write().map_err(StoreError::database).inspect_err(note)?;
+        let writer = Writer::new(&transaction, &self.seal);
+        let result = change(&writer);
+        let entries = if result.is_ok() { writer.changed_entries() } else { 0 };
+        let finished = self.finish(transaction, commit, entries).inspect_err(note);
+        result.and_then(|result| Ok(finished.map(|()| result)?))
+    }
+
+    /// Makes the lazy commits so far survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        if self.unsynced_entries.load(Ordering::Relaxed) == 0 {
+            return Ok(());
+        }
         let database = self.database()?;
         let transaction = database.begin_write().map_err(StoreError::database);
-        self.noting_failure(transaction.and_then(|transaction| {
-            let writer = Writer::new(&transaction);
-            let (result, rows) = (change(&writer)?, writer.changed_rows());
-            self.finish(transaction, commit, rows).map(|()| result)
-        }))
+        transaction
+            .and_then(|transaction| self.finish(transaction, Commit::Synced, 1))
+            .inspect_err(|error| self.note(error))
     }
 
     fn finish(
         &self,
         mut transaction: redb::WriteTransaction,
         commit: Commit,
-        rows: usize,
+        entries: usize,
     ) -> Result<()> {
-        if rows == 0 {
+        if entries == 0 {
             return transaction.abort().map_err(StoreError::database);
         }
-        let unsynced = self.unsynced_rows.fetch_add(rows, Ordering::Relaxed) + rows;
-        if commit == Commit::Lazy && unsynced < MOST_UNSYNCED_ROWS {
+        let unsynced = self.unsynced_entries.fetch_add(entries, Ordering::Relaxed) + entries;
+        if commit == Commit::Lazy && unsynced < MOST_UNSYNCED_ENTRIES {
             transaction.set_durability(Durability::None).map_err(StoreError::database)?;
         } else {
-            self.unsynced_rows.store(0, Ordering::Relaxed);
+            self.unsynced_entries.store(0, Ordering::Relaxed);
         }
         transaction.commit().map_err(StoreError::database)
     }
 
-    fn noting_failure<T>(&self, result: Result<T>) -> Result<T> {
-        if matches!(result, Err(StoreError::Database(_))) && self.path.is_some() {
+    /// Syncs and lets go of the file, though threads that are still ending may hold the store.
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        *self.database.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    fn note(&self, error: &StoreError) {
+        if matches!(error, StoreError::Database(_)) && self.path.is_some() {
             *self.database.lock().unwrap_or_else(PoisonError::into_inner) = None;
         }
-        result
     }
 
     fn database(&self) -> Result<Arc<Database>> {
         let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         match &*slot {
             Some(database) => Ok(Arc::clone(database)),
+            None if self.is_closed.load(Ordering::Relaxed) => {
+                Err(StoreError::database(redb::Error::DatabaseClosed))
+            }
             None => Ok(Arc::clone(slot.insert(Arc::new(open(self.path.as_deref())?)))),
         }
     }
@@ -112,7 +241,9 @@ fn open(path: Option<&Path>) -> Result<Database> {
     let file = state::open_private(path).map_err(StoreError::opening(path))?;
     let database =
         builder.create_with_backend(FileBackend::new(file)).map_err(|error| match error {
-            DatabaseError::DatabaseAlreadyOpen => StoreError::Busy(path.to_owned()),
+            DatabaseError::DatabaseAlreadyOpen => {
+                StoreError::Busy { path: path.to_owned(), holder: None }
+            }
             error => StoreError::Open { path: path.to_owned(), source: error.into() },
         })?;
     if is_new {

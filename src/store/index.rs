@@ -1,6 +1,9 @@
 //! Indexers: named pure functions from a row to the value that it is found under.
 
-use crate::model::{Claim, Volume};
+use crate::model::{
+    AccessModes, Claim, ClaimPhase, Event, Pool, Quantity, Record, Source, Stage, Volume,
+    VolumePhase,
+};
 
 pub struct Index<T> {
     /// Stored with every entry. A table's indexes are rebuilt when the set of names changes,
@@ -23,13 +26,52 @@ pub const VOLUMES_BY_NODE: Index<Volume> =
 pub const VOLUMES_BY_CLAIM: Index<Volume> =
     Index { name: "claim", value: |volume| volume.claim.as_ref().map(|claim| claim.key().path()) };
 
+pub const VOLUMES_BY_PATH: Index<Volume> =
+    Index { name: "path", value: |volume| volume.source.as_ref().map(path_value) };
+
 /// Ends in a slash, so that a search by prefix finds a directory and all inside it.
-pub const VOLUMES_BY_PATH: Index<Volume> = Index {
-    name: "path",
+pub fn path_value(source: &Source) -> String {
+    format!("{}/", source.to_string().trim_end_matches('/'))
+}
+
+/// By access-mode set, class and then capacity, so that the first that fits is the best.
+pub const FREE_VOLUMES_BY_FIT: Index<Volume> = Index {
+    name: "fit",
     value: |volume| {
-        volume
-            .source
-            .as_ref()
-            .map(|source| format!("{}/", source.to_string().trim_end_matches('/')))
+        let (shelf, size) = fit(volume.access_modes, &volume.class_name, volume.capacity);
+        (volume.claim.is_none() && volume.phase == VolumePhase::Available).then(|| shelf + &size)
+    },
+};
+
+/// The two parts of a value in [`FREE_VOLUMES_BY_FIT`].
+pub fn fit(modes: AccessModes, class: &str, size: Option<Quantity>) -> (String, String) {
+    (format!("{}/{class}/", modes.abbreviated()), format!("{:016x}", size.unwrap_or_default().0))
+}
+
+pub const CLAIMS_BY_NAME: Index<Claim> =
+    Index { name: "name", value: |claim| Some(claim.meta.name.clone()) };
+
+pub const UNBOUND_CLAIMS_BY_VOLUME: Index<Claim> = Index {
+    name: "unbound",
+    value: |claim| claim.volume_name.clone().filter(|_| claim.phase != ClaimPhase::Bound),
+};
+
+pub const POOLS_BY_NODE: Index<Pool> =
+    Index { name: "node", value: |pool| Some(pool.node_name.clone()) };
+
+pub const POOLS_BY_DRIVER: Index<Pool> =
+    Index { name: "driver", value: |pool| Some(pool.driver_name.clone()) };
+
+pub const EVENTS_BY_OBJECT: Index<Event> =
+    Index { name: "object", value: |event| Some(event.about.uid.clone()) };
+
+pub const EVENTS_BY_VERSION: Index<Event> =
+    Index { name: "version", value: |event| Some(format!("{:0>20}", event.meta.version)) };
+
+/// Only those that have outlived their PVs.
+pub const RECORDS_BY_STAGE: Index<Record> = Index {
+    name: "stage",
+    value: |record| {
+        matches!(record.stage, Stage::Orphaned | Stage::Condemned).then(|| record.stage.to_string())
     },
 };

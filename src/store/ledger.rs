@@ -48,6 +48,27 @@ impl Ledger {
         self.store.write(Commit::Synced, |writer| writer.put(pool).map(drop))
     }
 
+    pub fn tallies(&self) -> BTreeMap<Id, Tally> {
+        self.tallies.clone()
+    }
+
+    /// Gives a pool up, with the records of its volumes. Should its disk return, the markers are still there.
+    pub fn lose(&mut self, pool: KnownPool) -> Result<()> {
+        let pool = KnownPool { is_lost: true, ..pool };
+        self.store.write(Commit::Synced, |writer| {
+            for record in writer.rows::<Record>(None) {
+                if let Some(record) =
+                    Some(record?).filter(|record| record.spec.placement.pool == pool.id)
+                {
+                    writer.remove::<Record>(record.name().as_str())?;
+                }
+            }
+            writer.put(&pool)
+        })?;
+        self.tallies.remove(&pool.id);
+        Ok(())
+    }
+
     /// Stores or removes records, all in one commit.
     pub fn update(
         &mut self,

@@ -3,9 +3,11 @@
 mod cache;
 mod codec;
 mod database;
+mod home;
 pub mod index;
 mod ledger;
 mod resource;
+mod seal;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -15,17 +17,32 @@ use std::path::PathBuf;
 
 pub use cache::{Cache, Sweep};
 pub use database::{Commit, Store};
+pub use home::{Home, Intent};
 pub use ledger::{Ledger, Tally};
-pub use resource::Row;
+pub use resource::{File, ONLY_ROW, Row};
+pub use seal::Keyring;
 pub use transaction::{View, Writer};
 
 /// Why the agent's own state could not be read or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
-    /// Another process has the file open.
-    #[error("{} is in use by another holdall process", .0.display())]
-    Busy(PathBuf),
+    /// Another process has it open.
+    #[error("{} is in use by {}", path.display(), holder.map_or("another holdall".to_owned(), |id| format!("process {id}")))]
+    Busy {
+        /// The file or directory.
+        path: PathBuf,
+        /// The id of that process, in its own namespace.
+        holder: Option<u32>,
+    },
+    /// The store is sound, but the config does not go with it. It is left untouched.
+    #[error("{} {problem}", path.display())]
+    Mismatch {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        problem: String,
+    },
     /// The file could not be opened.
     #[error("cannot open {}: {source}", path.display())]
     Open {
@@ -46,7 +63,7 @@ pub enum StoreError {
     },
     /// A record does not decode.
     #[error("a record in table {0} is damaged")]
-    Damaged(&'static str),
+    Damaged(String),
     /// The disk or the database failed.
     #[error("the state database failed: {0}")]
     Database(#[source] Box<dyn std::error::Error + Send + Sync>),

@@ -77,7 +77,8 @@ fn a_list_in_any_order_replaces_the_table_and_in_key_order_writes_only_what_diff
             sweep.finish(writer, Kind::Volume)?;
             assert_eq!(BTreeSet::from_iter(names(writer.find(&VOLUMES_BY_NODE, "a"))), listed);
             assert!(
-                !is_sorted || writer.changed_rows() == listed.symmetric_difference(&before).count()
+                !is_sorted
+                    || writer.changed_entries() == 3 * listed.symmetric_difference(&before).count()
             );
             Ok(())
         };
@@ -90,7 +91,7 @@ fn a_list_in_any_order_replaces_the_table_and_in_key_order_writes_only_what_diff
 fn a_record_of_a_newer_version_is_refused_and_left_untouched() {
     let store = Store::in_memory();
     let plant = |writer: &Writer<'_>| {
-        writer.put(&volume("a", "a")).and_then(|_| writer.set("volumes", b"a", Some(&[9, 9])))
+        writer.put(&volume("a", "a")).and_then(|_| writer.set("volumes", b"a", Some(vec![9, 9])))
     };
     store.write(Commit::Lazy, plant).unwrap();
     let is_newer =
@@ -103,7 +104,7 @@ fn a_record_of_a_newer_version_is_refused_and_left_untouched() {
 #[test]
 fn indexes_that_another_release_built_are_rebuilt() {
     let rebuilt = Store::in_memory().write(Commit::Lazy, |writer| {
-        writer.set("volumes", b"a", Some(&codec::encode(&volume("a", "n"))?))?;
+        writer.set("volumes", b"a", Some(codec::encode(&volume("a", "n"))?))?;
         assert!(names(writer.find(&VOLUMES_BY_NODE, "n")).is_empty());
         writer.ensure_indexes::<Volume>()?;
         Ok(names(writer.find(&VOLUMES_BY_NODE, "n")))
@@ -115,23 +116,47 @@ fn indexes_that_another_release_built_are_rebuilt() {
 fn a_store_is_private_and_has_one_holder() {
     let scratch = tempfile::tempdir().unwrap();
     let path = scratch.path().join("ledger.redb");
-    let _held = Store::open(&path).unwrap();
-    assert!(matches!(Store::open(&path), Err(StoreError::Busy(_))));
+    let _held = Store::open(&path, &Keyring::default()).unwrap();
+    assert!(matches!(Store::open(&path, &Keyring::default()), Err(StoreError::Busy { .. })));
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
 }
 
 #[test]
-fn a_cache_that_is_damaged_or_cannot_be_written_starts_empty_and_works() {
+fn a_file_that_can_be_lost_starts_empty_when_it_is_damaged_or_cannot_be_written() {
     let scratch = tempfile::tempdir().unwrap();
     let damaged = scratch.path().join("cache.redb");
     std::fs::write(&damaged, [7; 9000]).unwrap();
-    for path in [&damaged, &scratch.path().join("no/such/cache.redb")] {
-        let cache = Cache::open(path);
+    let open =
+        |path: &std::path::Path| Store::open_expendable(path, &Keyring::default(), Intent::Write);
+    for path in [&damaged, &damaged.join("beneath-a-file.redb")] {
         assert_eq!(
-            cache.store().write(Commit::Lazy, |writer| writer.put(&volume("a", "a"))).unwrap(),
+            open(path).write(Commit::Lazy, |writer| writer.put(&volume("a", "a"))).unwrap(),
             None
         );
     }
-    let reopened = Cache::open(&damaged).store().read(|view| Ok(names(view.rows(None))));
-    assert_eq!(reopened.unwrap(), ["a"]);
+    assert_eq!(open(&damaged).read(|view| Ok(names(view.rows(None)))).unwrap(), ["a"]);
+}
+
+#[test]
+fn a_sealed_record_that_is_changed_moved_or_replaced_by_a_plain_one_is_not_believed() {
+    let (scratch, keyring) = (tempfile::tempdir().unwrap(), Keyring::new(&[[1; 32]], ["volumes"]));
+    let seal = keyring.wanted();
+    let plain = codec::encode(&volume("a", "n")).unwrap();
+    let sealed = seal.seal("volumes", b"a", plain.clone()).unwrap();
+    assert_eq!(seal.unseal("volumes", b"a", sealed.clone()).unwrap(), plain);
+    assert_ne!(seal.seal("volumes", b"a", plain.clone()).unwrap(), sealed, "the nonce repeats");
+    assert!(
+        seal.unseal("volumes", b"b", sealed.clone()).is_err()
+            && seal.unseal("volumes", b"a", plain).is_err()
+    );
+    for index in 0..sealed.len() {
+        let mut changed = sealed.clone();
+        changed[index] ^= 1;
+        assert!(seal.unseal("volumes", b"a", changed).is_err(), "byte {index}");
+    }
+    let path = scratch.path().join("ledger.redb");
+    drop(Store::open(&path, &keyring).unwrap());
+    for other in [Keyring::default(), Keyring::new(&[[2; 32]], ["volumes"])] {
+        assert!(matches!(Store::open(&path, &other), Err(StoreError::Mismatch { .. })));
+    }
 }

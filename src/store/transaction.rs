@@ -9,6 +9,7 @@ use std::ops::{Bound, Deref};
 use redb::{ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
 use super::index::Index;
+use super::seal::Seal;
 use super::{Result, Row, StoreError, codec};
 
 const SEPARATOR: u8 = 0xFF;
@@ -18,7 +19,7 @@ const BUILT_INDEXES: &str = "built-indexes";
 type Bytes = &'static [u8];
 type Entry = (Vec<u8>, Vec<u8>);
 
-fn definition(table: &str) -> TableDefinition<'_, Bytes, Bytes> {
+pub(super) fn definition(table: &str) -> TableDefinition<'_, Bytes, Bytes> {
     TableDefinition::new(table)
 }
 
@@ -128,11 +129,25 @@ impl Iterator for Scan<'_> {
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     tables: &'a dyn Tables,
+    seal: &'a Seal,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(tables: &'a dyn Tables) -> Self {
-        Self { tables }
+    pub(super) fn new(tables: &'a dyn Tables, seal: &'a Seal) -> Self {
+        Self { tables, seal }
+    }
+
+    fn decode<T: Row>(&self, key: &[u8], record: Vec<u8>) -> Result<T> {
+        codec::decode(&self.seal.unseal(T::RESOURCE.table, key, record)?)
+    }
+
+    /// Every entry of a table, unsealed but not decoded.
+    pub(super) fn records(self, table: &'a str) -> impl Iterator<Item = Result<Entry>> {
+        self.scan(table.to_owned(), Vec::new(), None).map(move |entry| {
+            let (key, record) = entry?;
+            let record = self.seal.unseal(table, &key, record)?;
+            Ok((key, record))
+        })
     }
 
     fn scan(self, table: String, prefix: Vec<u8>, after: Option<Vec<u8>>) -> Scan<'a> {
@@ -147,14 +162,16 @@ impl<'a> View<'a> {
         }
     }
 
-    fn bytes(&self, table: &str, key: &str) -> Result<Option<Vec<u8>>> {
+    pub(super) fn bytes(&self, table: &str, key: &str) -> Result<Option<Vec<u8>>> {
         let key = key.as_bytes();
         let first = self.tables.entries(table, Bound::Included(key), key, 1)?.pop();
         Ok(first.filter(|(found, _)| found == key).map(|(_, value)| value))
     }
 
     pub fn get<T: Row>(&self, key: &str) -> Result<Option<T>> {
-        self.bytes(T::RESOURCE.table, key)?.map(|bytes| codec::decode(&bytes)).transpose()
+        self.bytes(T::RESOURCE.table, key)?
+            .map(|bytes| self.decode(key.as_bytes(), bytes))
+            .transpose()
     }
 
     /// The rows in the order of their keys, from the first key after `after`.
@@ -162,8 +179,21 @@ impl<'a> View<'a> {
         &self,
         after: Option<&str>,
     ) -> impl Iterator<Item = Result<T>> + use<'a, T> {
-        let scan = self.scan(T::RESOURCE.table.to_owned(), Vec::new(), after.map(Into::into));
-        scan.map(|entry| codec::decode(&entry?.1))
+        self.rows_in("", after)
+    }
+
+    /// The rows whose keys start with `prefix`.
+    pub fn rows_under<T: Row>(&self, prefix: &str) -> impl Iterator<Item = Result<T>> + use<'a, T> {
+        self.rows_in(prefix, None)
+    }
+
+    fn rows_in<T: Row>(
+        self,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = Result<T>> + use<'a, T> {
+        let scan = self.scan(T::RESOURCE.table.to_owned(), prefix.into(), after.map(Into::into));
+        scan.map(move |entry| entry.and_then(|(key, record)| self.decode(&key, record)))
     }
 
     /// The rows that `index` files under `value`, in the order of their keys.
@@ -194,6 +224,19 @@ impl<'a> View<'a> {
         self.indexed(joined(&[index.name, prefix]), after.and_then(|row| index_key(index, row)))
     }
 
+    /// The rows whose value in `index` is `prefix` followed by `lowest` or by what sorts after that.
+    pub fn search_from<T: Row>(
+        &self,
+        index: &Index<T>,
+        prefix: &str,
+        lowest: &str,
+    ) -> impl Iterator<Item = Result<T>> + use<'a, T> {
+        self.indexed(
+            joined(&[index.name, prefix]),
+            Some(joined(&[index.name, &[prefix, lowest].concat()])),
+        )
+    }
+
     fn indexed<T: Row>(
         self,
         prefix: Vec<u8>,
@@ -202,7 +245,8 @@ impl<'a> View<'a> {
         self.scan(index_table::<T>(), prefix, after).map(move |entry| {
             let (entry, _) = entry?;
             let key = entry.rsplit(|byte| *byte == SEPARATOR).next().unwrap_or_default();
-            self.get(&String::from_utf8_lossy(key))?.ok_or(StoreError::Damaged(T::RESOURCE.table))
+            self.get(&String::from_utf8_lossy(key))?
+                .ok_or_else(|| StoreError::Damaged(index_table::<T>()))
         })
     }
 
@@ -236,7 +280,7 @@ fn index_keys<T: Row>(row: Option<&T>) -> Vec<Vec<u8>> {
 pub struct Writer<'a> {
     transaction: &'a WriteTransaction,
     view: View<'a>,
-    changed_rows: Cell<usize>,
+    changed_entries: Cell<usize>,
 }
 
 impl<'a> Deref for Writer<'a> {
@@ -248,12 +292,16 @@ impl<'a> Deref for Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(transaction: &'a WriteTransaction) -> Self {
-        Self { transaction, view: View::new(transaction), changed_rows: Cell::new(0) }
+    pub(super) fn new(transaction: &'a WriteTransaction, seal: &'a Seal) -> Self {
+        Self { transaction, view: View::new(transaction, seal), changed_entries: Cell::new(0) }
     }
 
-    pub(super) fn changed_rows(&self) -> usize {
-        self.changed_rows.get()
+    pub fn has_changes(&self) -> bool {
+        self.changed_entries() > 0
+    }
+
+    pub(super) fn changed_entries(&self) -> usize {
+        self.changed_entries.get()
     }
 
     /// Stores a row unless it is there already, and returns the one that it replaces.
@@ -269,13 +317,8 @@ impl<'a> Writer<'a> {
         // Reading first also keeps a record of a newer version from being overwritten.
         let old = self.get::<T>(key)?;
         if old.as_ref() != new {
-            self.set(
-                T::RESOURCE.table,
-                key.as_bytes(),
-                new.map(codec::encode).transpose()?.as_deref(),
-            )?;
+            self.set(T::RESOURCE.table, key.as_bytes(), new.map(codec::encode).transpose()?)?;
             self.reindex(&index_table::<T>(), &index_keys(old.as_ref()), &index_keys(new))?;
-            self.changed_rows.update(|rows| rows + 1);
         }
         Ok(old)
     }
@@ -286,14 +329,16 @@ impl<'a> Writer<'a> {
             .try_for_each(|key| self.set(table, key, None))?;
         new.iter()
             .filter(|key| !old.contains(key))
-            .try_for_each(|key| self.set(table, key, Some(&[])))
+            .try_for_each(|key| self.set(table, key, Some(Vec::new())))
     }
 
-    pub(super) fn set(&self, table: &str, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+    pub(crate) fn set(&self, table: &str, key: &[u8], value: Option<Vec<u8>>) -> Result<()> {
+        let value = value.map(|record| self.seal.seal(table, key, record)).transpose()?;
+        self.changed_entries.update(|entries| entries + 1);
         let mut table =
             self.transaction.open_table(definition(table)).map_err(StoreError::database)?;
         let old = match value {
-            Some(value) => table.insert(key, value),
+            Some(value) => table.insert(key, value.as_slice()),
             None => table.remove(key),
         };
         old.map(drop).map_err(StoreError::database)
@@ -310,7 +355,6 @@ impl<'a> Writer<'a> {
         for row in self.rows::<T>(None) {
             self.reindex(&table, &[], &index_keys(Some(&row?)))?;
         }
-        self.changed_rows.update(|rows| rows + 1);
-        self.set(BUILT_INDEXES, T::RESOURCE.table.as_bytes(), Some(&names))
+        self.set(BUILT_INDEXES, T::RESOURCE.table.as_bytes(), Some(names))
     }
 }

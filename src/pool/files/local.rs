@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Files;
 use crate::config::{Anchor, PoolConfig};
+use crate::host::state::PASSAGE_MODE;
 use crate::host::{Directory, Host};
 use crate::model::Source;
 use crate::pool::{BackendError, Doing, tree};
@@ -23,7 +24,7 @@ impl LocalFiles {
         };
         let inside = path.strip_prefix(anchor).map_err(io::Error::other)?;
         let step = |parent: Box<dyn Directory>, name| {
-            if may_create { tree::ensure(&*parent, name, 0o711) } else { parent.open(name) }
+            if may_create { tree::ensure(&*parent, name, PASSAGE_MODE) } else { parent.open(name) }
         };
         inside.iter().try_fold(self.host.open_directory(anchor)?, step)
     }
@@ -34,7 +35,7 @@ impl Files for LocalFiles {
         Source::Local { path: self.config.path.clone() }
     }
 
-    fn open_root(&self, may_create: bool) -> Result<Box<dyn Directory>, BackendError> {
+    fn open_root(&self, may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError> {
         let path = &self.config.path;
         let opening = || format!("open {path}");
         if let Anchor::Mount(mount) = &self.config.anchor
@@ -46,6 +47,9 @@ impl Files for LocalFiles {
             )));
         }
         let root = tree::found(self.open(may_create)).doing(opening)?;
+        if root.is_none() && self.config.anchor != Anchor::None {
+            return Ok(None);
+        }
         let root = root.ok_or_else(|| {
             BackendError::Missing(format!(
                 "{path} does not exist; mount its disk, or make the directory for a new pool"
@@ -56,6 +60,6 @@ impl Files for LocalFiles {
                 "{path} is on a tmpfs, which is emptied at every boot; use a disk, or set volatile = true"
             )));
         }
-        Ok(root)
+        Ok(Some(root))
     }
 }

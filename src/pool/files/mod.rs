@@ -13,5 +13,6 @@ pub trait Files: Send + Sync {
     fn source(&self) -> Source;
 
     /// Opens the root afresh. Nothing stays open between operations, so a disk can be unmounted.
-    fn open_root(&self, may_create: bool) -> Result<Box<dyn Directory>, BackendError>;
+    /// `None` is a root that would be made on demand.
+    fn open_root(&self, may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError>;
 }
