@@ -1,14 +1,21 @@
 //! The one seam to whatever holds the objects.
 
+#[cfg(test)]
+pub mod conformance;
+pub mod embedded;
 pub mod kube;
+mod select;
 pub mod wire;
 
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::{FieldSelector, Id, Kind, Object, ObjectKey, Preconditions, Selector, Typed};
+use crate::model::{
+    FieldSelector, Id, Kind, Object, ObjectKey, ObjectRef, Preconditions, Problem, Selector, Typed,
+};
 
 pub trait Api: Send + Sync {
     /// Passes on each match as it is now, and returns the version to watch from.
@@ -53,7 +60,7 @@ pub fn typed<T: Typed>(object: Object) -> Result<T> {
         .ok_or_else(|| ApiError::Undecodable(format!("it is not a {}", T::KIND.name())))
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
     pub kind: Kind,
     /// `None` is every namespace.
@@ -72,6 +79,10 @@ impl Query {
         }
     }
 
+    pub fn one(key: &ObjectKey) -> Self {
+        Self { namespace: Some(key.namespace.clone()), ..Self::named(key.kind, &key.name) }
+    }
+
     pub fn named(kind: Kind, name: &str) -> Self {
         Self { fields: FieldSelector::equals("metadata.name", name), ..Self::all(kind) }
     }
@@ -80,14 +91,14 @@ impl Query {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Stored(Object),
-    Removed(ObjectKey),
+    Removed(ObjectRef),
 }
 
 impl Change {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Stored(object) => object.kind(),
-            Self::Removed(key) => key.kind,
+            Self::Removed(old) => old.key.kind,
         }
     }
 }
@@ -122,6 +133,10 @@ pub enum ApiError {
     Conflict(String),
     #[error("{0}")]
     Invalid(String),
+    #[error("{} is invalid: {}", .0, .1.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    Refused(ObjectKey, Vec<Problem>),
+    #[error(transparent)]
+    Store(#[from] crate::store::StoreError),
     /// The version to list or watch from is no longer, or not yet, known.
     #[error("the API server does not have that resource version")]
     Expired,

@@ -89,11 +89,11 @@ impl Connection {
     pub fn send(&self, request: &Request<'_>) -> Result<BodyReader<'static>> {
         let (credentials, agent) = self.current(self.limits.reread_after);
         let mut reply = self.exchange(&credentials, &agent, request);
-        // The server acted on neither a 401 nor a failed handshake, so a second try is safe.
-        if reply
-            .as_ref()
-            .map_or_else(|error| tls_error(error).is_some(), |reply| reply.status() == 401)
-        {
+        // The server acted on neither a refused identity nor a failed handshake, so a second try is safe.
+        if reply.as_ref().map_or_else(
+            |error| tls_error(error).is_some(),
+            |reply| matches!(reply.status().as_u16(), 401 | 403),
+        ) {
             let (reread, agent) = self.current(Duration::ZERO);
             if reread != credentials {
                 reply = self.exchange(&reread, &agent, request);

@@ -35,6 +35,26 @@ impl KubeApi {
         Ok(Self { connection: Connection::new(config.clone(), Limits::default())? })
     }
 
+    /// For a command that someone is waiting for: a silent server is given up on within seconds.
+    pub fn impatient(config: &ClusterConfig) -> std::result::Result<Self, ConfigError> {
+        let limits = Limits { silence: std::time::Duration::from_secs(5), ..Limits::default() };
+        Ok(Self { connection: Connection::new(config.clone(), limits)? })
+    }
+
+    /// Whether our credentials allow `verb` on a kind, in every namespace.
+    pub fn may(&self, verb: &str, kind: Kind) -> Result<bool> {
+        let group = wire::api_version(kind).split_once('/').map_or("", |(group, _)| group);
+        let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": kind.plural()}}});
+        let reply = self.call(
+            Method::POST,
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            Some((JSON, review)),
+        )?;
+        let review: Value = serde_json::from_slice(&reply)
+            .map_err(|error| ApiError::Undecodable(error.to_string()))?;
+        Ok(review.pointer("/status/allowed") == Some(&Value::Bool(true)))
+    }
+
     fn call(
         &self,
         method: Method,

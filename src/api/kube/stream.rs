@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::{decode, status};
 use crate::api::{ApiError, Change, Result, wire};
-use crate::model::{Kind, Meta, Object, ObjectKey};
+use crate::model::{Kind, Meta, Object, ObjectKey, ObjectRef};
 
 pub const LARGEST_OBJECT_BYTES: u64 = 4 << 20;
 
@@ -178,6 +178,10 @@ fn read_event(line: &[u8], kind: Kind, version: &mut String) -> Result<Option<Ch
     let meta = Envelope::read(object.get().as_bytes()).map_err(undecodable)?;
     *version = meta.version;
     // An object that can no longer be read is dropped too, so that no old copy is acted on.
-    Ok((r#type != "BOOKMARK")
-        .then(|| Change::Removed(ObjectKey::new(kind, &meta.namespace, &meta.name))))
+    Ok((r#type != "BOOKMARK").then(|| {
+        Change::Removed(ObjectRef {
+            key: ObjectKey::new(kind, &meta.namespace, &meta.name),
+            uid: meta.uid,
+        })
+    }))
 }

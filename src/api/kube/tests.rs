@@ -87,7 +87,7 @@ fn watch(reply: &str) -> (Result<()>, Vec<String>, String) {
     let end = serve(&[reply]).api.watch(&Query::all(Kind::Claim), &mut version, &mut |change| {
         seen.push(match change {
             Change::Stored(object) => format!("+{}", object.meta().name),
-            Change::Removed(key) => format!("-{}", key.name),
+            Change::Removed(old) => format!("-{}", old.key.name),
         });
         ControlFlow::Continue(())
     });

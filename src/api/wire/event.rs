@@ -2,8 +2,6 @@ use super::common::{Metadata, Reference, time, unless_empty};
 use super::{Wired, api_version, wire};
 use crate::model::{Event, Kind, ObjectKey, ObjectRef, keys};
 
-const WARNING: &str = "Warning";
-
 wire! {
     pub struct Wire {
         metadata: Metadata,
@@ -37,7 +35,7 @@ impl Wired for Event {
                 key: ObjectKey::new(kind, &namespace.unwrap_or_default(), &name),
                 uid: uid.unwrap_or_default(),
             },
-            is_warning: wire.r#type == WARNING,
+            is_warning: wire.r#type == Event::WARNING,
             reason: wire.reason,
             message: wire.message,
             count: wire.count,
@@ -48,6 +46,7 @@ impl Wired for Event {
     }
 
     fn into_wire(self) -> Wire {
+        let r#type = self.severity().to_owned();
         let ObjectRef { key, uid } = self.about;
         Wire {
             metadata: self.meta.into(),
@@ -58,7 +57,7 @@ impl Wired for Event {
                 name: key.name,
                 uid: Some(uid),
             },
-            r#type: if self.is_warning { WARNING } else { "Normal" }.to_owned(),
+            r#type,
             reason: self.reason,
             message: self.message,
             count: self.count,

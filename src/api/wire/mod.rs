@@ -5,6 +5,7 @@ mod class;
 mod common;
 mod event;
 mod node;
+mod pool;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -15,6 +16,7 @@ use serde_json::Value;
 pub use common::Metadata;
 
 use crate::model::{Kind, Object, Typed, for_kind};
+use crate::store::Row;
 
 /// A type that has a JSON form.
 trait Wired: Typed {
@@ -25,11 +27,13 @@ trait Wired: Typed {
     fn into_wire(self) -> Self::Wire;
 }
 
+/// Every `apiVersion` that means this kind.
+pub fn spellings(kind: Kind) -> &'static [&'static str] {
+    for_kind!(kind, T, T::RESOURCE.spellings)
+}
+
 pub fn api_version(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Class => "storage.k8s.io/v1",
-        Kind::Claim | Kind::Volume | Kind::Node | Kind::Event => "v1",
-    }
+    spellings(kind).first().copied().unwrap_or_default()
 }
 
 pub fn decode(kind: Kind, json: &[u8]) -> serde_json::Result<Object> {
