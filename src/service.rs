@@ -1,28 +1,36 @@
-//! Puts one node's agent together from its config.
+//! Puts one node's parts together from its config: as the agent, or for the length of one command.
 
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use smol::Async;
 use smol::future::{self, FutureExt};
 
-use crate::agent::{Executor, Mirror, Pools, Reconciler, Runner};
+use crate::agent::{Executor, Mirror, Pools, Reconciler, Runner, describe_pool, pool_view};
+use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
+use crate::api::{Api, ApiError};
 use crate::config::{Config, ConfigError};
-use crate::control::http;
-use crate::host::{Clock, Host, Machine, SystemClock, state};
-use crate::pool::Drivers;
-use crate::store::{Cache, Ledger, Store, StoreError};
+use crate::control::links::Links;
+use crate::control::protocol::Counter;
+use crate::control::socket::{self, Remote};
+use crate::control::{Desk, Reach, http};
+use crate::host::{Clock, Host, Machine, SystemClock};
+use crate::model::{Kind, Meta, Mode, Node, Object, Pool, keys};
+use crate::plan::PoolView;
+use crate::pool::{Backend, Drivers};
+use crate::store::{Home, Intent, Ledger, StoreError};
 
-/// Why the agent could not start.
+/// Why the agent or a command failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The config, or a file that it names, cannot be used.
     #[error(transparent)]
     Config(#[from] ConfigError),
-    /// The agent's own state cannot be used.
+    /// The node's own state cannot be used.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The machine refused something.
@@ -49,61 +57,259 @@ pub fn run(
     drivers: &Drivers,
     stop: impl Future<Output = ()> + Send,
 ) -> Result<(), Error> {
-    let host: Arc<dyn Host> = Arc::new(Machine { ids: config.ids.clone() });
-    let backends = config
-        .pools
-        .iter()
-        .map(|pool| drivers.backend(pool, &host))
-        .collect::<Result<Vec<_>, _>>()?;
-    let cluster = config
-        .cluster
-        .as_ref()
-        .ok_or_else(|| ConfigError::new("the config", "add a [cluster] table"))?;
-    let api = Arc::new(KubeApi::new(cluster)?);
-    let ledger = open_ledger(config, &*host)?;
-    let mirror = Mirror::new(Cache::open(&config.state_dir.join("cache.redb")));
-    let listener = config.listen.map(|address| {
+    let parts = match Parts::open(config, drivers, Intent::Write)? {
+        Holder::Us(parts) => parts,
+        Holder::Agent(_, busy) => return Err(busy.into()),
+    };
+    let probes = config.listen.map(|address| {
         Async::<TcpListener>::bind(address).map_err(Error::system(format!("listen on {address}")))
     });
-    let listener = listener.transpose()?;
-
-    let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
-    let pools = Pools::new(&config.pools, &backends);
-    let mut reconciler =
-        Reconciler::new(config, mirror, ledger, pools, Arc::clone(&clock), fastrand::Rng::new());
-    let runner = Runner::start(Executor { api, backends, clock }, &config.node_name)
-        .map_err(Error::system("start a thread"))?;
+    let probes = probes.transpose()?;
+    let (runner, mut reconciler) = parts.start_loop()?;
     let agent = runner.handle();
-    log::info!("holdall {} is running on node {}", env!("CARGO_PKG_VERSION"), config.node_name);
-
-    let answer = async {
-        match listener {
-            Some(listener) => http::serve(listener, &agent).await,
-            None => future::pending().await,
-        }
-    };
+    let desk = Arc::new(parts.desk(Reach::Loop { handle: agent.clone(), is_agent: true }));
+    // A full or read-only state disk must not keep the agent from its work.
+    let commands = socket::listen(&config.state_dir)
+        .inspect_err(|error| log::warn!("commands cannot reach this agent: {error}"))
+        .ok();
+    if parts.local.is_alone() {
+        let (desk, agent) = (Arc::clone(&desk), agent.clone());
+        thread("links")
+            .spawn(move || desk.links.follow(|| agent.is_stopped()))
+            .map_err(Error::system("start a thread"))?;
+    }
+    let identity = &parts.home.identity;
+    log::info!(
+        "holdall {} is running on node {}, in {} mode",
+        env!("CARGO_PKG_VERSION"),
+        identity.node,
+        identity.mode
+    );
     let control = || {
-        future::block_on(stop.or(agent.stopped()).or(answer));
+        let commands = or_never(commands.map(|listener| socket::serve(listener, desk)));
+        let probes = or_never(probes.map(|listener| http::serve(listener, &agent)));
+        future::block_on(stop.or(agent.stopped()).or(commands).or(probes));
         agent.stop();
     };
     std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .name("control".to_owned())
-            .spawn_scoped(scope, control)
-            .map_err(Error::system("start a thread"))?;
+        thread("control").spawn_scoped(scope, control).map_err(Error::system("start a thread"))?;
         runner.run(&mut reconciler);
         Ok(())
     })
 }
 
-fn open_ledger(config: &Config, host: &dyn Host) -> Result<Ledger, Error> {
-    let directory = &config.state_dir;
-    let is_volatile = state::make_directory(directory).and_then(|()| host.is_volatile(directory));
-    if is_volatile.map_err(Error::system(format!("make {}", directory.display())))?
-        && !config.pools.iter().all(|pool| pool.is_volatile)
-    {
-        let problem = "it is on a tmpfs, which is emptied at every boot; use a disk, or set volatile = true in every pool";
-        return Err(ConfigError::new(format!("state_dir {}", directory.display()), problem).into());
+/// Gives `work` the running agent or, with none, the store itself. To write, it runs the loop meanwhile.
+pub fn with_counter<T>(
+    config: &Config,
+    drivers: &Drivers,
+    intent: Intent,
+    work: impl FnOnce(&dyn Counter) -> T,
+) -> Result<T, Error> {
+    let parts = match Parts::open(config, drivers, intent)? {
+        Holder::Us(parts) => parts,
+        Holder::Agent(remote, _) => return Ok(work(&remote)),
+    };
+    if intent == Intent::Read {
+        let cache = (!parts.local.is_alone()).then(|| parts.home.cache());
+        let store = Arc::clone(cache.as_ref().map_or(&parts.home.ledger, |cache| cache.store()));
+        // Credentials that do not load leave the cache to answer.
+        let api = config.cluster.as_ref().and_then(|cluster| KubeApi::impatient(cluster).ok());
+        return Ok(work(&parts.desk(Reach::Direct { api, store })));
     }
-    Ok(Ledger::new(Arc::new(Store::open(&directory.join("ledger.redb"))?))?)
+    let (runner, mut reconciler) = parts.start_loop()?;
+    let handle = runner.handle();
+    std::thread::scope(|scope| {
+        thread("loop")
+            .spawn_scoped(scope, move || {
+                runner.run(&mut reconciler);
+                drop(runner);
+            })
+            .map_err(Error::system("start a thread"))?;
+        let result = work(&parts.desk(Reach::Loop { handle: handle.clone(), is_agent: false }));
+        handle.stop();
+        Ok(result)
+    })
+}
+
+/// Opens the store for writing, which brings its encryption up to date, and says whether it is encrypted.
+pub fn rekey(config: &Config, drivers: &Drivers) -> Result<bool, Error> {
+    match Parts::open(config, drivers, Intent::Write)? {
+        Holder::Agent(_, busy) => Err(busy.into()),
+        Holder::Us(parts) => {
+            drop((!parts.local.is_alone()).then(|| parts.home.cache()));
+            Ok(parts.home.ledger.is_sealed())
+        }
+    }
+}
+
+fn thread(name: &str) -> std::thread::Builder {
+    std::thread::Builder::new().name(name.to_owned())
+}
+
+async fn or_never(work: Option<impl Future<Output = ()>>) {
+    match work {
+        Some(work) => work.await,
+        None => future::pending().await,
+    }
+}
+
+enum Holder<'a> {
+    Us(Box<Parts<'a>>),
+    Agent(Remote, StoreError),
+}
+
+struct Parts<'a> {
+    config: &'a Config,
+    clock: Arc<dyn Clock>,
+    pools: Vec<(PoolView, Arc<dyn Backend>)>,
+    cluster: Option<Arc<KubeApi>>,
+    local: Arc<Embedded>,
+    home: Home,
+}
+
+impl<'a> Parts<'a> {
+    /// Waits for another command to finish, but not for an agent.
+    fn open(config: &'a Config, drivers: &Drivers, intent: Intent) -> Result<Holder<'a>, Error> {
+        let host: Arc<dyn Host> = Arc::new(Machine { ids: config.ids.clone() });
+        let backend = |pool| {
+            drivers.backend(pool, &host).map(|backend| (pool_view(pool, &*backend), backend))
+        };
+        let pools = config.pools.iter().map(backend).collect::<Result<_, _>>()?;
+        let (keys, mut cluster) = (config.store.read_keys()?, None);
+        if intent == Intent::Write {
+            refuse_volatile_ledger(config, &*host)?;
+            cluster = config.cluster.as_ref().map(KubeApi::new).transpose()?.map(Arc::new);
+        }
+        let mut patience = Some(Instant::now() + Duration::from_secs(2));
+        let home = loop {
+            let busy = match Home::open(config, &keys, intent) {
+                Err(busy @ StoreError::Busy { .. }) => busy,
+                home => break home?,
+            };
+            if let Some(remote) = Remote::find(&config.state_dir) {
+                return Ok(Holder::Agent(remote, busy));
+            }
+            if patience.take_if(|until| Instant::now() > *until).is_some() {
+                log::error!("{busy}; waiting for it");
+            }
+            std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
+        };
+        let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
+        let local = Embedded::new(
+            home.identity.clone(),
+            Arc::clone(&home.ledger),
+            Arc::clone(&home.events),
+            Arc::clone(&clock),
+        )?;
+        let parts = Self { config, clock, pools, cluster, local: Arc::new(local), home };
+        // A command that only reads may have been given no config at all, and must not take that for a change.
+        if (intent == Intent::Write
+            || !parts.home.exists
+            || (config.is_from_file && config.mode() == parts.home.identity.mode))
+            && let Err(error) = parts.record_config()
+        {
+            log::error!("cannot record the config's pools and classes: {error}");
+        }
+        Ok(Holder::Us(Box::new(parts)))
+    }
+
+    /// Makes the pools, and with no cluster also the node and the classes, objects of the embedded API.
+    fn record_config(&self) -> Result<(), ApiError> {
+        let (node, mut objects) = (&self.home.identity.node, Vec::<Object>::new());
+        for ((view, _), config) in self.pools.iter().zip(&self.config.pools) {
+            let (driver_name, location) = (config.driver.clone(), view.root.to_string());
+            let stored = (&*self.local as &dyn Api).find::<Pool>("", &view.name)?;
+            let stored = stored.filter(|pool| {
+                (&pool.driver_name, &pool.node_name, &pool.location)
+                    == (&driver_name, node, &location)
+            });
+            let new = || Pool {
+                meta: Meta::named("", &view.name),
+                driver_name,
+                node_name: node.clone(),
+                location,
+                ..Pool::default()
+            };
+            objects.push(stored.unwrap_or_else(|| describe_pool(new(), view)).into());
+        }
+        if self.local.is_alone() {
+            // A label holds less than a name.
+            let hostname: String = node.chars().take(63).collect();
+            let labels = [
+                (keys::HOSTNAME_LABEL, hostname.trim_end_matches(['.', '-'])),
+                (keys::OS_LABEL, "linux"),
+            ];
+            let labels = labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+            objects.push(
+                Node { meta: Meta { labels, ..Meta::named("", node) }, cordoned: false }.into(),
+            );
+            objects.extend(self.config.classes.iter().cloned().map(Object::from));
+        }
+        self.local.configure(&[Kind::Pool, Kind::Node, Kind::Class], objects)
+    }
+
+    fn start_loop(&self) -> Result<(Runner, Reconciler), Error> {
+        let (clock, home, local) =
+            (|| Arc::clone(&self.clock), &self.home, || Arc::clone(&self.local));
+        let (api, journal, mirror): (Arc<dyn Api>, Option<Arc<dyn Api>>, _) = match self
+            .cluster
+            .clone()
+        {
+            Some(cluster) => (cluster, Some(local()), Mirror::copying_into(home.cache(), clock())),
+            None => (local(), None, Mirror::of_own(Arc::clone(&home.ledger), clock())),
+        };
+        let (views, backends) = self.pools.iter().cloned().unzip();
+        let ledger = Ledger::new(Arc::clone(&home.ledger))?;
+        let pools = Pools::new(views, local(), &ledger)?;
+        let reconciler = Reconciler::new(
+            &home.identity,
+            self.config.ids.clone(),
+            mirror,
+            ledger,
+            pools,
+            clock(),
+            fastrand::Rng::new(),
+        );
+        let runner =
+            Runner::start(Executor { api, journal, backends, clock: clock() }, &home.identity);
+        Ok((runner.map_err(Error::system("start a thread"))?, reconciler))
+    }
+
+    fn desk(&self, reach: Reach) -> Desk {
+        let Self { config, home, local, .. } = self;
+        let store_name = match (home.identity.mode, home.exists) {
+            (Mode::Standalone, true) => {
+                format!("the standalone store {}", Home::ledger_path(config).display())
+            }
+            (Mode::Standalone, false) => format!(
+                "the standalone store {}, which does not exist yet",
+                Home::ledger_path(config).display()
+            ),
+            (Mode::Cluster, _) => format!(
+                "holdall's part of the cluster, as node {} sees it from {}",
+                home.identity.node,
+                config.state_dir.display()
+            ),
+        };
+        Desk {
+            identity: home.identity.clone(),
+            store_name,
+            ledger: Arc::clone(&home.ledger),
+            local: Arc::clone(local),
+            links: Links::new(&config.state_dir, local.clone()),
+            pools: self.pools.clone(),
+            reach,
+        }
+    }
+}
+
+fn refuse_volatile_ledger(config: &Config, host: &dyn Host) -> Result<(), ConfigError> {
+    let is_volatile =
+        config.state_dir.ancestors().find_map(|directory| host.is_volatile(directory).ok())
+            == Some(true);
+    if is_volatile && !config.pools.iter().all(|pool| pool.is_volatile) {
+        let problem = "it is on a tmpfs, which is emptied at every boot; use a disk, or set volatile = true in every pool";
+        return Err(ConfigError::new(format!("state_dir {}", config.state_dir.display()), problem));
+    }
+    Ok(())
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::job::{Deletion, Failure, Job, Outcome, Step, Task};
+use super::job::{Deletion, Failure, Job, MISSING, Outcome, Step, Task};
 use crate::api::{Api, ApiError, Patch, typed};
 use crate::host::Clock;
 use crate::model::{
-    Claim, Event, Notice, ObjectRef, Placement, Reason, Record, Stage, Typed, Volume, keys,
+    Claim, Event, Notice, ObjectRef, Placement, Reason, Record, Stage, Typed, Volume, VolumeName,
+    keys,
 };
 use crate::plan::{PoolIndex, with_finalizer};
 use crate::pool::{Backend, BackendError, Presence, Progress};
@@ -21,6 +22,8 @@ type Result<T> = std::result::Result<T, Failure>;
 
 pub struct Executor {
     pub api: Arc<dyn Api>,
+    /// In a cluster: where a copy of each event goes, to be read while the API server is away.
+    pub journal: Option<Arc<dyn Api>>,
     pub backends: Vec<Arc<dyn Backend>>,
     pub clock: Arc<dyn Clock>,
 }
@@ -34,11 +37,12 @@ impl Executor {
         match job {
             Job::Observe(pool, expect) => Ok(Step::Observed(
                 pool,
-                self.backend(pool)?.observe(&expect).map_err(|error| describe_pool(&error)),
+                self.backend(pool)?.observe(&expect).map_err(|error| error.as_pool_state()),
             )),
             Job::Patch(key, patch) => Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?),
             Job::Announce { event, is_repeat } => {
-                self.announce(*event, is_repeat).map(|()| Step::Done)
+                let _ = self.journal.as_deref().map(|journal| announce(journal, &event, is_repeat));
+                announce(&*self.api, &event, is_repeat).map(|()| Step::Done)
             }
             Job::Make { pool, record, volume } => {
                 self.make(pool, &record).map(|()| Step::Then(Job::Publish { record, volume }))
@@ -49,7 +53,13 @@ impl Executor {
                 self.backend(deletion.pool)?.inspect(&deletion.placement)?;
                 Ok(Step::Then(Job::Confirm(deletion)))
             }
-            Job::Confirm(deletion) => self.confirm(deletion),
+            Job::Confirm(Deletion { pool, placement, volume }) => {
+                let volume = Some(self.confirm(&placement.name, &volume)?);
+                Ok(Step::Then(Job::Destroy { pool, placement, volume }))
+            }
+            Job::WriteOff(name, volume) => {
+                Ok(Step::Then(Job::Release(self.confirm(&name, &volume)?)))
+            }
             Job::Destroy { pool, placement, volume } => self.destroy(pool, placement, volume),
             Job::Release(volume) => self.release(volume),
             Job::Trace { pool, record } => self.trace(pool, record),
@@ -103,12 +113,12 @@ impl Executor {
 
     /// Checks live that no one wants the volume, then deletes its PV on condition that nothing has
     /// changed since. That is the commit point; our finalizer keeps the PV visible until the data is gone.
-    fn confirm(&self, Deletion { pool, placement, volume: cached }: Deletion) -> Result<Step> {
+    fn confirm(&self, name: &VolumeName, cached: &Volume) -> Result<ObjectRef> {
         let is_unchanged = |live: &Volume| {
             (&live.meta.uid, &live.source, live.owner(), live.pool_id())
                 == (&cached.meta.uid, &cached.source, cached.owner(), cached.pool_id())
         };
-        let live = self.api.find::<Volume>("", placement.name.as_str())?;
+        let live = self.api.find::<Volume>("", name.as_str())?;
         let mut live = live
             .filter(|live| live.awaits_deletion() && is_unchanged(live))
             .ok_or(Failure::Stale)?;
@@ -123,8 +133,8 @@ impl Executor {
         let reference = live.claim.as_ref().ok_or(Failure::Stale)?;
         if let Some(claim) = self.api.find::<Claim>(&reference.namespace, &reference.name)? {
             // A claim that was recreated to ask for this very volume wants the data too.
-            let asks_for_it = claim.volume_name.as_deref() == Some(placement.name.as_str());
-            if asks_for_it || (reference.names(&claim) && claim.could_use(&placement.name)) {
+            let asks_for_it = claim.volume_name.as_deref() == Some(name.as_str());
+            if asks_for_it || (reference.names(&claim) && claim.could_use(name)) {
                 let message = format!(
                     "{} still wants it; set the PV's policy to Retain and clear its claimRef, or delete the claim",
                     reference.key()
@@ -133,7 +143,7 @@ impl Executor {
             }
         }
         self.api.delete(&live.object_key(), Some(&live.meta.preconditions()))?;
-        Ok(Step::Then(Job::Destroy { pool, placement, volume: Some(live.reference()) }))
+        Ok(live.reference())
     }
 
     fn destroy(
@@ -189,7 +199,7 @@ impl Executor {
         let (backend, placement) = (self.backend(pool)?, &record.spec.placement);
         let orphaned = || Step::Orphaned(Box::new(record.at(Stage::Orphaned)));
         let may_remove = match backend.inspect(placement) {
-            Ok(Presence::Trashed) => {
+            Ok(presence) if presence == Presence::Trashed || record.stage == Stage::Condemned => {
                 return Ok(Step::Then(Job::Destroy {
                     pool,
                     placement: placement.clone(),
@@ -197,48 +207,40 @@ impl Executor {
                 }));
             }
             Ok(Presence::Gone) => true,
-            Ok(Presence::Present) | Err(BackendError::Refused(_)) => was_never_used,
+            Ok(_) => was_never_used,
+            Err(BackendError::Refused(_)) if record.stage != Stage::Condemned => was_never_used,
             Err(error) => return Err(error.into()),
         };
         Ok(if may_remove && backend.remove_if_empty(placement)? { Step::Gone } else { orphaned() })
     }
-
-    /// Agents give one event the same name, so a second agent or a restart updates it.
-    fn announce(&self, event: Event, is_repeat: bool) -> Result<()> {
-        let key = event.object_key();
-        let count = is_repeat.then(|| ("count".to_owned(), json!(event.count)));
-        let fields = [("message", &event.message), ("lastTimestamp", &event.last_seen.to_string())];
-        let patch = Patch::Merge(
-            fields
-                .map(|(name, text)| (name.to_owned(), json!(text)))
-                .into_iter()
-                .chain(count)
-                .collect(),
-        );
-        let (event, update) = (event.into(), || self.api.patch(&key, &patch));
-        let create = || self.api.create(&event);
-        match if is_repeat { update() } else { create() } {
-            Err(ApiError::NotFound(_)) if is_repeat => create(),
-            Err(ApiError::AlreadyExists(_)) => update(),
-            result => result,
-        }?;
-        Ok(())
-    }
 }
 
-/// Completes the sentence "pool NAME is ...".
-fn describe_pool(error: &BackendError) -> String {
-    if matches!(error, BackendError::Missing(_)) {
-        error.to_string()
-    } else {
-        format!("unusable: {error}")
-    }
+/// Agents give one event the same name, so a second agent or a restart updates it.
+fn announce(api: &dyn Api, event: &Event, is_repeat: bool) -> Result<()> {
+    let key = event.object_key();
+    let count = is_repeat.then(|| ("count".to_owned(), json!(event.count)));
+    let fields = [("message", &event.message), ("lastTimestamp", &event.last_seen.to_string())];
+    let patch = Patch::Merge(
+        fields
+            .map(|(name, text)| (name.to_owned(), json!(text)))
+            .into_iter()
+            .chain(count)
+            .collect(),
+    );
+    let (event, update) = (event.clone().into(), || api.patch(&key, &patch));
+    let create = || api.create(&event);
+    match if is_repeat { update() } else { create() } {
+        Err(ApiError::NotFound(_)) if is_repeat => create(),
+        Err(ApiError::AlreadyExists(_)) => update(),
+        result => result,
+    }?;
+    Ok(())
 }
 
 impl From<BackendError> for Failure {
     fn from(error: BackendError) -> Self {
         match error {
-            BackendError::Missing(_) => Self::error("missing", format!("the pool is {error}")),
+            BackendError::Missing(_) => Self::error(MISSING, format!("the pool is {error}")),
             error => Self::error("storage", error.to_string()),
         }
     }

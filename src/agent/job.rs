@@ -22,21 +22,44 @@ pub enum Lane {
 pub enum Job {
     Observe(PoolIndex, Expect),
     Patch(ObjectKey, Patch),
-    Announce { event: Box<Event>, is_repeat: bool },
+    Announce {
+        event: Box<Event>,
+        is_repeat: bool,
+    },
 
     // Provisioning.
-    Make { pool: PoolIndex, record: Box<Record>, volume: Box<Volume> },
-    Publish { record: Box<Record>, volume: Box<Volume> },
+    Make {
+        pool: PoolIndex,
+        record: Box<Record>,
+        volume: Box<Volume>,
+    },
+    Publish {
+        record: Box<Record>,
+        volume: Box<Volume>,
+    },
 
     // Deletion.
     Inspect(Deletion),
     Confirm(Deletion),
-    Destroy { pool: PoolIndex, placement: Placement, volume: Option<ObjectRef> },
+    Destroy {
+        pool: PoolIndex,
+        placement: Placement,
+        volume: Option<ObjectRef>,
+    },
     Release(ObjectRef),
+    /// Deletes a PV whose pool has been given up.
+    WriteOff(VolumeName, Box<Volume>),
 
     // A record that has no PV.
-    Trace { pool: PoolIndex, record: Box<Record> },
-    Tidy { pool: PoolIndex, record: Box<Record>, was_never_used: bool },
+    Trace {
+        pool: PoolIndex,
+        record: Box<Record>,
+    },
+    Tidy {
+        pool: PoolIndex,
+        record: Box<Record>,
+        was_never_used: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +78,7 @@ impl Job {
             | Self::Publish { .. }
             | Self::Confirm(_)
             | Self::Release(_)
+            | Self::WriteOff(..)
             | Self::Trace { .. } => Lane::Api,
             Self::Observe(pool, _)
             | Self::Make { pool, .. }
@@ -97,6 +121,9 @@ pub enum Step {
     Gone,
     Orphaned(Box<Record>),
 }
+
+/// The cause of a failure that found its pool missing.
+pub const MISSING: &str = "missing";
 
 #[derive(Debug)]
 pub enum Failure {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::api::Change;
-use crate::model::{Id, Kind, Object, VolumeName, keys};
-use crate::store::{self, Cache, Commit, Store, StoreError, Sweep, Writer};
+use crate::host::Clock;
+use crate::model::{Freshness, Id, Kind, Object, ObjectRef, VolumeName, keys};
+use crate::store::{self, Cache, Commit, ONLY_ROW, Store, StoreError, Sweep, Writer};
 
 pub const KINDS: [Kind; 4] = [Kind::Node, Kind::Class, Kind::Volume, Kind::Claim];
 
@@ -33,21 +34,41 @@ pub struct Affected {
     pub everything: bool,
 }
 
+enum Objects {
+    Copied(Cache),
+    /// The embedded API's own tables. They are always current, so a copy would only cost writes.
+    Own(Arc<Store>),
+}
+
 pub struct Mirror {
-    cache: Cache,
+    objects: Objects,
+    clock: Arc<dyn Clock>,
     cluster: Option<Id>,
+    has_been_current: bool,
     kinds: BTreeMap<Kind, Progress>,
 }
 
 impl Mirror {
-    pub fn new(cache: Cache) -> Self {
-        let mut mirror = Self { cache, cluster: None, kinds: BTreeMap::new() };
+    pub fn copying_into(cache: Cache, clock: Arc<dyn Clock>) -> Self {
+        Self::new(Objects::Copied(cache), clock)
+    }
+
+    pub fn of_own(store: Arc<Store>, clock: Arc<dyn Clock>) -> Self {
+        Self::new(Objects::Own(store), clock)
+    }
+
+    fn new(objects: Objects, clock: Arc<dyn Clock>) -> Self {
+        let mut mirror =
+            Self { objects, clock, cluster: None, has_been_current: false, kinds: BTreeMap::new() };
         mirror.lose_all("connecting");
         mirror
     }
 
     pub fn store(&self) -> &Arc<Store> {
-        self.cache.store()
+        match &self.objects {
+            Objects::Copied(cache) => cache.store(),
+            Objects::Own(store) => store,
+        }
     }
 
     /// The cluster's id, once the cache is complete and current. Otherwise, why it is not.
@@ -65,19 +86,42 @@ impl Mirror {
 
     pub fn apply(&mut self, feeds: Vec<Feed>) -> store::Result<Affected> {
         let mut affected = Affected::default();
-        if !feeds.is_empty() {
-            let store = Arc::clone(self.store());
+        if matches!(self.objects, Objects::Own(_)) {
+            feeds.into_iter().try_for_each(|feed| self.apply_one(None, feed, &mut affected))?;
+        } else if !feeds.is_empty() {
+            let (store, was_current) = (Arc::clone(self.store()), self.cluster().is_ok());
             store.write(Commit::Lazy, |writer| {
-                feeds.into_iter().try_for_each(|feed| self.apply_one(writer, feed, &mut affected))
+                feeds
+                    .into_iter()
+                    .try_for_each(|feed| self.apply_one(Some(writer), feed, &mut affected))?;
+                let is_lost =
+                    self.kinds.values().any(|progress| matches!(progress, Progress::Lost(_)));
+                let is_current = self.cluster().is_ok();
+                // Dated only along with other writes, or when it matters, so that a quiet cluster costs none.
+                if (was_current && is_lost)
+                    || (is_current
+                        && (writer.has_changes() || writer.get::<Freshness>(ONLY_ROW)?.is_none()))
+                {
+                    writer.put(&Freshness(self.clock.wall()))?;
+                }
+                Ok(())
             })?;
+            // So that a crash leaves something to read while the API server is away.
+            if !self.has_been_current && self.cluster().is_ok() {
+                self.has_been_current = true;
+                store.sync()?;
+            }
         }
         Ok(affected)
     }
 
     /// Throws the cache away. Every kind must then be listed again.
-    pub fn discard(&mut self, error: StoreError) {
-        self.cache.discard(error);
-        self.lose_all("refilling the cache");
+    pub fn discard(&mut self, error: &StoreError) {
+        match &mut self.objects {
+            Objects::Copied(cache) => cache.discard(error),
+            Objects::Own(_) => log::error!("{error}"),
+        }
+        self.lose_all(&error.to_string());
     }
 
     fn lose_all(&mut self, why: &str) {
@@ -86,7 +130,7 @@ impl Mirror {
 
     fn apply_one(
         &mut self,
-        writer: &Writer<'_>,
+        copy: Option<&Writer<'_>>,
         feed: Feed,
         affected: &mut Affected,
     ) -> store::Result<()> {
@@ -98,24 +142,26 @@ impl Mirror {
             }
             Feed::Listed(kind) => {
                 if let Some(Progress::Listing(sweep)) = self.kinds.get(&kind) {
-                    sweep.finish(writer, kind)?;
+                    copy.map(|writer| sweep.finish(writer, kind)).transpose()?;
                     self.kinds.insert(kind, Progress::Current);
                     affected.everything = true;
                 }
             }
-            Feed::Changed(change) => match (self.kinds.get_mut(&change.kind()), change) {
-                (Some(Progress::Listing(sweep)), Change::Stored(object)) => {
+            Feed::Changed(change) => match (self.kinds.get_mut(&change.kind()), change, copy) {
+                (Some(Progress::Listing(sweep)), Change::Stored(object), Some(writer)) => {
                     sweep.keep(writer, &object)?
                 }
-                (Some(Progress::Current), Change::Stored(object)) => {
+                (Some(Progress::Current), Change::Stored(object), Some(writer)) => {
                     let old = writer.put_object(&object)?;
                     if old.is_none_or(|old| !reads_the_same(old, &object)) {
-                        affected.add(&object);
+                        affected.add(&object.reference());
                     }
                 }
-                (Some(Progress::Current), Change::Removed(key)) => {
-                    writer.remove_object(&key)?.inspect(|old| affected.add(old));
+                (Some(Progress::Current), Change::Removed(old), Some(writer)) => {
+                    writer.remove_object(&old.key)?.inspect(|old| affected.add(&old.reference()));
                 }
+                (_, Change::Stored(object), None) => affected.add(&object.reference()),
+                (_, Change::Removed(old), None) => affected.add(&old),
                 _ => {}
             },
         }
@@ -123,13 +169,23 @@ impl Mirror {
     }
 }
 
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        if let (Objects::Copied(cache), Ok(_)) = (&self.objects, self.cluster()) {
+            let _ = cache
+                .store()
+                .write(Commit::Lazy, |writer| writer.put(&Freshness(self.clock.wall())));
+        }
+    }
+}
+
 impl Affected {
-    fn add(&mut self, object: &Object) {
-        match object {
-            Object::Claim(claim) => self.volumes.extend(claim.own_volume()),
-            Object::Volume(volume) => self.volumes.extend(VolumeName::parse(&volume.meta.name)),
-            Object::Class(_) | Object::Node(_) => self.everything = true,
-            Object::Event(_) => {}
+    fn add(&mut self, ObjectRef { key, uid }: &ObjectRef) {
+        match key.kind {
+            Kind::Claim => self.volumes.extend(VolumeName::for_claim(uid)),
+            Kind::Volume => self.volumes.extend(VolumeName::parse(&key.name)),
+            Kind::Class | Kind::Node => self.everything = true,
+            Kind::Event | Kind::Pool => {}
         }
     }
 }
@@ -149,7 +205,7 @@ pub fn trim(change: Change) -> Change {
     if let Object::Claim(claim) = &object
         && claim.provisioner().is_some_and(|provisioner| provisioner != keys::PROVISIONER)
     {
-        return Change::Removed(object.key());
+        return Change::Removed(object.reference());
     }
     // These are never patched, and a node's heartbeat changes its version.
     if matches!(object, Object::Node(_) | Object::Class(_)) {

@@ -15,8 +15,8 @@ mod status;
 mod survey;
 
 pub use executor::Executor;
-pub use mirror::Mirror;
-pub use pools::Pools;
+pub use mirror::{Mirror, trim};
+pub use pools::{Pools, describe_pool, pool_view};
 pub use reconciler::Reconciler;
 pub use runner::{Handle, Runner};
 pub use status::{Operation, PoolStatus, Status};
@@ -26,4 +26,15 @@ pub enum Input {
     Feed(mirror::Feed),
     Outcome(job::Outcome),
     Ask(async_channel::Sender<Status>),
+    Order(Order, async_channel::Sender<Result<(), String>>),
+}
+
+/// What a person asks of the loop.
+pub enum Order {
+    /// Answer once there is nothing left to do for the volume, or with what stands in the way.
+    Finish(crate::model::VolumeName),
+    /// Destroy an orphan's data, and then answer likewise.
+    Condemn(crate::model::VolumeName),
+    /// Give up the missing pool of this name.
+    LosePool(String),
 }

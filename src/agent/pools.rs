@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::PoolStatus;
+use crate::api::Api;
+use crate::api::embedded::Embedded;
 use crate::config::PoolConfig;
-use crate::model::{Id, KnownPool, Node, Observation, keys};
+use crate::model::{Id, KnownPool, Node, Observation, Pool, keys};
 use crate::plan::{Health, PoolIndex, PoolView, Trace, expected_id};
 use crate::pool::{Backend, Expect};
 use crate::store::index::VOLUMES_BY_NODE;
@@ -15,27 +17,53 @@ const LOOK_EVERY: Duration = Duration::from_mins(1);
 
 pub struct Pools {
     views: Vec<PoolView>,
+    /// Where each pool is recorded as an object.
+    local: Arc<Embedded>,
+    lost: Vec<Id>,
     /// Those whose periodic look has not returned. A hung disk must not collect more.
     looking: Vec<PoolIndex>,
     next_look: Duration,
 }
 
 impl Pools {
-    pub fn new(configs: &[PoolConfig], backends: &[Arc<dyn Backend>]) -> Self {
-        let view = |(config, backend): (&PoolConfig, &Arc<dyn Backend>)| PoolView {
-            name: config.name.clone(),
-            root: backend.root(),
-            access_modes: backend.access_modes(),
-            policy: config.policy.clone(),
-            id: None,
-            health: Health::Unobserved,
-            observed_at: Duration::ZERO,
-        };
-        Self {
-            views: configs.iter().zip(backends).map(view).collect(),
-            looking: Vec::new(),
-            next_look: Duration::ZERO,
+    pub fn new(views: Vec<PoolView>, local: Arc<Embedded>, ledger: &Ledger) -> store::Result<Self> {
+        let lost = known_pools(ledger)?
+            .into_iter()
+            .filter(|pool| pool.is_lost)
+            .map(|pool| pool.id)
+            .collect();
+        Ok(Self { views, local, lost, looking: Vec::new(), next_look: Duration::ZERO })
+    }
+
+    pub fn lost(&self) -> &[Id] {
+        &self.lost
+    }
+
+    /// Stops expecting a pool, so that whatever is at its path can become a new one.
+    pub fn lose(&mut self, name: &str, ledger: &mut Ledger) -> Result<(), String> {
+        let view = self.views.iter_mut().find(|view| view.name == name);
+        let known = known_pools(ledger)
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .find(|pool| pool.name == name && !pool.is_lost);
+        let expected = view.as_ref().and_then(|view| {
+            Some(KnownPool {
+                id: view.id.clone()?,
+                name: name.to_owned(),
+                root: view.root.clone(),
+                is_lost: false,
+            })
+        });
+        let pool = expected
+            .or(known)
+            .ok_or_else(|| format!("this node expects no pool named {name:?}"))?;
+        self.lost.push(pool.id.clone());
+        ledger.lose(pool).map_err(|error| error.to_string())?;
+        if let Some(view) = view {
+            (view.id, view.health) = (None, Health::Unobserved);
         }
+        self.look_soon();
+        Ok(())
     }
 
     pub fn views(&self) -> &[PoolView] {
@@ -104,14 +132,16 @@ impl Pools {
         cache: &Store,
     ) -> store::Result<Option<Id>> {
         let Some(view) = self.views.get(pool) else { return Ok(None) };
-        let known: Vec<KnownPool> = ledger.read(|ledger| ledger.rows(None).collect())?;
-        let from_ledger = known.iter().find_map(|KnownPool { id, name, root }| {
-            expected_id(
-                view,
-                &self.views,
-                &Trace { id, name, source: root, has_volumes: ledger.tally(id).volumes > 0 },
-            )
-        });
+        let known = known_pools(ledger)?;
+        let from_ledger = known.iter().filter(|pool| !pool.is_lost).find_map(
+            |KnownPool { id, name, root, .. }| {
+                expected_id(
+                    view,
+                    &self.views,
+                    &Trace { id, name, source: root, has_volumes: ledger.tally(id).volumes > 0 },
+                )
+            },
+        );
         if from_ledger.is_some() {
             return Ok(from_ledger);
         }
@@ -120,6 +150,7 @@ impl Pools {
                 let volume = volume?;
                 if let (Some(id), Some(name), Some(source)) =
                     (volume.pool_id(), volume.meta.annotation(keys::POOL), &volume.source)
+                    && !self.lost.contains(&id)
                     && let Some(id) = expected_id(
                         view,
                         &self.views,
@@ -150,6 +181,8 @@ impl Pools {
                 if !matches!(before, Health::Ready(_)) {
                     log::info!("pool {} is ready at {}", view.name, view.root);
                 }
+                // A disk that was given up may come back.
+                self.lost.retain(|lost| *lost != id);
                 view.id = Some(id);
                 Health::Ready(space)
             }
@@ -159,6 +192,13 @@ impl Pools {
                 Health::Unusable { why, since: now }
             }
         };
+        if let Ok(Some(stored)) = (&*self.local as &dyn Api).find::<Pool>("", &view.name)
+            && let Some(current) =
+                Some(describe_pool(stored.clone(), view)).filter(|current| *current != stored)
+            && let Err(error) = self.local.reconfigure(current.into())
+        {
+            log::warn!("cannot record pool {}: {error}", view.name);
+        }
         matches!((before, &view.health), (Health::Unusable { .. }, Health::Ready(_)))
     }
 
@@ -183,8 +223,12 @@ impl Pools {
                 twin.name
             ));
         }
-        let known =
-            KnownPool { id: found.id.clone(), name: view.name.clone(), root: view.root.clone() };
+        let known = KnownPool {
+            id: found.id.clone(),
+            name: view.name.clone(),
+            root: view.root.clone(),
+            is_lost: false,
+        };
         ledger.remember(&known).map_err(|error| format!("unusable: {error}"))?;
         Ok(found)
     }
@@ -195,5 +239,37 @@ impl Pools {
             tally: view.id.as_ref().map(|id| ledger.tally(id)).unwrap_or_default(),
         };
         self.views.iter().filter(|view| view.health != Health::Unobserved).map(status).collect()
+    }
+}
+
+fn known_pools(ledger: &Ledger) -> store::Result<Vec<KnownPool>> {
+    ledger.read(|ledger| ledger.rows(None).collect())
+}
+
+pub fn pool_view(config: &PoolConfig, backend: &dyn Backend) -> PoolView {
+    PoolView {
+        name: config.name.clone(),
+        root: backend.root(),
+        access_modes: backend.access_modes(),
+        policy: config.policy.clone(),
+        id: None,
+        health: Health::Unobserved,
+        observed_at: Duration::ZERO,
+    }
+}
+
+/// `pool` brought up to date with `view`.
+pub fn describe_pool(pool: Pool, view: &PoolView) -> Pool {
+    let reason = match &view.health {
+        Health::Ready(_) => "",
+        Health::Unobserved => Pool::UNUSED,
+        Health::Unusable { why, .. } => why,
+    };
+    Pool {
+        id: view.id.clone(),
+        is_ready: reason.is_empty(),
+        reason: reason.to_owned(),
+        capacity: view.capacity().or(pool.capacity),
+        ..pool
     }
 }

@@ -4,6 +4,7 @@
 
 mod act;
 mod conclude;
+mod obey;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,9 +16,10 @@ use super::recorder::{Recorder, Recurrence};
 use super::status::Counters;
 use super::survey::Survey;
 use super::{Input, Mirror, Operation, Pools, Status, facts};
-use crate::config::Config;
 use crate::host::Clock;
-use crate::model::{Id, IdMaps, Node, Notice, ObjectRef, Reason, Record, VolumeName};
+use crate::model::{
+    Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Record, VolumeName,
+};
 use crate::plan::{self, Plan, PoolIndex, Site};
 use crate::pool::Expect;
 use crate::store::{self, Ledger};
@@ -39,6 +41,7 @@ struct Running {
 
 pub struct Reconciler {
     node_name: String,
+    mode: Mode,
     ids: IdMaps,
     clock: Arc<dyn Clock>,
     mirror: Mirror,
@@ -50,6 +53,8 @@ pub struct Reconciler {
     /// Set by a change that may concern any volume, until planning can go on.
     is_shaken: bool,
     running: BTreeMap<VolumeName, Running>,
+    /// Those who wait for a volume to be finished with.
+    waiting: BTreeMap<VolumeName, Vec<obey::Giver>>,
     recorder: Recorder,
     counters: Counters,
     /// Ledger changes of this step, which share one commit.
@@ -59,7 +64,8 @@ pub struct Reconciler {
 
 impl Reconciler {
     pub fn new(
-        config: &Config,
+        identity: &Identity,
+        ids: IdMaps,
         mirror: Mirror,
         ledger: Ledger,
         pools: Pools,
@@ -67,8 +73,10 @@ impl Reconciler {
         random: fastrand::Rng,
     ) -> Self {
         Self {
-            node_name: config.node_name.clone(),
-            ids: config.ids.clone(),
+            node_name: identity.node.clone(),
+            mode: identity.mode,
+            ids,
+            waiting: BTreeMap::new(),
             clock,
             mirror,
             ledger,
@@ -92,11 +100,12 @@ impl Reconciler {
                 Input::Feed(feed) => feeds.push(feed),
                 Input::Outcome(outcome) => self.conclude(outcome),
                 Input::Ask(asker) => askers.push(asker),
+                Input::Order(order, giver) => self.obey(order, giver),
             }
         }
         self.commit_entries();
         if let Err(error) = self.mirror.apply(feeds).and_then(|affected| self.reconcile(affected)) {
-            self.mirror.discard(error);
+            self.mirror.discard(&error);
             self.effects.relist = true;
         }
         self.commit_entries();
@@ -121,6 +130,9 @@ impl Reconciler {
             .err()
             .or_else(|| self.node.is_none().then(|| self.no_such_node()));
         Status {
+            objects: Arc::clone(self.mirror.store()),
+            is_current: self.mirror.cluster().is_ok(),
+            tallies: self.ledger.tallies(),
             waiting_for,
             pools: self.pools.status(&self.ledger),
             orphans: self.ledger.orphans(),
@@ -142,7 +154,10 @@ impl Reconciler {
             self.take_stock()?;
         }
         affected.volumes.into_iter().for_each(|name| self.queue.wake(name, now));
-        self.advance_survey(now)?;
+        if let Err(error) = self.advance_survey(now) {
+            self.survey = Survey::Finished;
+            self.fail_unless_alone(error)?;
+        }
         for pool in self.pools.due(self.node.as_ref(), now) {
             match self.expect(pool) {
                 Ok(expect) => self
@@ -157,10 +172,20 @@ impl Reconciler {
         }
         while let Some((name, waited)) = self.queue.pop(now) {
             if let Err(error) = self.plan(&name, &cluster, waited, now) {
+                self.answer(&name, &Err(error.to_string()));
                 self.queue.retry(name, now, Duration::ZERO);
-                return Err(error);
+                self.fail_unless_alone(error)?;
             }
         }
+        Ok(())
+    }
+
+    /// A cache can be refilled. The embedded API's tables cannot, so one bad row must not stop the rest.
+    fn fail_unless_alone(&self, error: store::StoreError) -> store::Result<()> {
+        if self.mode == Mode::Cluster {
+            return Err(error);
+        }
+        log::error!("{error}");
         Ok(())
     }
 
@@ -213,6 +238,7 @@ impl Reconciler {
             Ok(record) => record,
             Err(error) => {
                 log::error!("cannot plan for volume {name}: {error}");
+                self.answer(name, &Err(error.to_string()));
                 self.queue.retry(name.clone(), now, Duration::ZERO);
                 return Ok(());
             }
@@ -226,14 +252,20 @@ impl Reconciler {
             node: self.node.as_ref(),
             cluster,
             pools: self.pools.views(),
+            mode: self.mode,
+            lost_pools: self.pools.lost(),
             ids: &self.ids,
             now,
         };
         self.counters.plans += 1;
         match plan::plan(site, &facts) {
-            Plan::Nothing => self.queue.settle(facts.name, now),
+            Plan::Nothing => {
+                self.answer(name, &Ok(()));
+                self.queue.settle(facts.name, now)
+            }
             Plan::Yield(delay) => self.queue.sleep(facts.name, now + delay),
             Plan::Blocked(notice) => {
+                self.answer(name, &Err(notice.message.clone()));
                 self.announce(notice, Recurrence::Standing);
                 self.queue.retry(facts.name, now, Duration::ZERO);
             }

@@ -70,9 +70,7 @@ impl Recorder {
             self.remember(identity, seen);
         }
         is_due.then(|| {
-            // Events about a volume, which has no namespace, are filed in the default one.
-            let namespace =
-                if about.key.kind.is_namespaced() { &about.key.namespace } else { "default" };
+            let namespace = about.key.event_namespace();
             let stem: String = about.key.name.chars().take(200).collect();
             message.truncate(message.floor_char_boundary(LONGEST_MESSAGE_BYTES));
             let event = Event {

@@ -27,6 +27,8 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 pub struct Reflector {
     pub api: Arc<dyn Api>,
     pub query: Query,
+    /// Whether the loop reads the API's own tables, so that a list is needed only for its version.
+    pub is_direct: bool,
     pub inputs: Sender<Input>,
     /// Changes whenever the loop needs everything listed again.
     pub generation: Arc<AtomicU32>,
@@ -44,7 +46,7 @@ impl Reflector {
                 (failures, last_complaint) = (0, String::new());
             }
             failures = failures.saturating_add(1);
-            if matches!(error, ApiError::Expired) && failures == 1 {
+            if matches!(error, ApiError::Expired) && (failures == 1 || self.is_direct) {
                 continue;
             }
             let complaint = error.to_string();
@@ -75,8 +77,9 @@ impl Reflector {
             let _ = self.send(Feed::Cluster(self.api.cluster_id()?));
         }
         let _ = self.send(Feed::Listing(kind));
+        let listed = if self.is_direct { &Query::named(kind, "") } else { &self.query };
         let mut version =
-            self.api.list(&self.query, &mut |object| _ = self.report(Change::Stored(object)))?;
+            self.api.list(listed, &mut |object| _ = self.report(Change::Stored(object)))?;
         let _ = self.send(Feed::Listed(kind));
         let mut empty_watches = 0;
         while Instant::now() < relist_at
@@ -96,7 +99,7 @@ impl Reflector {
     }
 
     fn report(&self, change: Change) -> ControlFlow<()> {
-        self.send(Feed::Changed(trim(change)))
+        self.send(Feed::Changed(if self.is_direct { change } else { trim(change) }))
     }
 
     fn send(&self, feed: Feed) -> ControlFlow<()> {

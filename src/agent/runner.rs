@@ -15,9 +15,9 @@ use super::mirror::KINDS;
 use super::queue::MOST_RUNNING;
 use super::recorder::MOST_UNSENT;
 use super::reflector::Reflector;
-use super::{Executor, Input, Reconciler, Status};
+use super::{Executor, Input, Order, Reconciler, Status};
 use crate::api::Query;
-use crate::model::Kind;
+use crate::model::{Identity, Kind, Mode};
 
 /// Bounds the channel into the loop, and with it the size of one step.
 const MOST_INPUTS: usize = 256;
@@ -36,12 +36,32 @@ impl Handle {
         answer.recv().await.ok()
     }
 
+    /// Gives an order. The answer comes once the loop has carried it out, or cannot.
+    pub fn order(&self, order: Order) -> Answer {
+        let (giver, answer) = async_channel::bounded(1);
+        // A failed send drops the giver, which is an answer too.
+        let _ = self.0.send_blocking(Input::Order(order, giver));
+        Answer(answer)
+    }
+
     pub fn stop(&self) {
         self.0.close();
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.0.is_closed()
+    }
+
     pub async fn stopped(&self) {
         self.0.closed().await;
+    }
+}
+
+pub struct Answer(Receiver<Result<(), String>>);
+
+impl Answer {
+    pub fn wait(self) -> Result<(), String> {
+        self.0.recv_blocking().unwrap_or_else(|_| Err("the agent has stopped".to_owned()))
     }
 }
 
@@ -56,7 +76,7 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn start(executor: Executor, node_name: &str) -> io::Result<Self> {
+    pub fn start(executor: Executor, identity: &Identity) -> io::Result<Self> {
         let (sender, inputs) = async_channel::bounded(MOST_INPUTS);
         let (alive, workers) = async_channel::bounded(1);
         let pools = 0..executor.backends.len();
@@ -71,10 +91,11 @@ impl Runner {
             let reflector = Reflector {
                 api: Arc::clone(&runner.executor.api),
                 query: if kind == Kind::Node {
-                    Query::named(kind, node_name)
+                    Query::named(kind, &identity.node)
                 } else {
                     Query::all(kind)
                 },
+                is_direct: identity.mode == Mode::Standalone,
                 inputs: runner.handle.0.clone(),
                 generation: Arc::clone(&runner.generation),
             };
@@ -97,7 +118,8 @@ impl Runner {
                 (Arc::clone(&self.executor), tasks.clone(), self.handle.0.clone(), alive.clone());
             spawn(&format!("{lane:?}").to_lowercase(), move || {
                 while let Ok(task) = tasks.recv_blocking()
-                    && outcomes.send_blocking(Input::Outcome(executor.run(task))).is_ok()
+                    // Events still go out at an exit, since nothing would make them again.
+&& (outcomes.send_blocking(Input::Outcome(executor.run(task))).is_ok() || lane == Lane::Events)
                 {
                 }
                 drop(alive);

@@ -1,10 +1,12 @@
 //! What the loop says of itself when asked.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::Id;
 use crate::plan::PoolView;
-use crate::store::Tally;
+use crate::store::{Store, Tally};
 
 /// One action from its first step to its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,8 +52,12 @@ pub struct PoolStatus {
     pub tally: Tally,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Status {
+    /// Where the loop reads its objects.
+    pub objects: Arc<Store>,
+    pub is_current: bool,
+    pub tallies: BTreeMap<Id, Tally>,
     /// Why claims are not being served, if they are not.
     pub waiting_for: Option<String>,
     pub pools: Vec<PoolStatus>,

@@ -1,24 +1,37 @@
 //! The command line: arguments in, text out.
 
+mod apply;
+mod check;
+mod delete;
+mod describe;
+mod get;
 mod logs;
+mod output;
+mod path;
+mod rows;
 mod run;
+mod session;
+mod target;
 
-use std::io::Write;
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::pool::Drivers;
-use crate::service::Error;
+use crate::service;
+use crate::store::StoreError;
+use output::note;
+use session::Context;
 
-/// Provisions volumes on small Kubernetes nodes.
+/// Provisions volumes on small Kubernetes nodes, or with no cluster at all.
 #[derive(Parser)]
-#[command(name = "holdall", version)]
+#[command(name = "holdall", version, after_help = "Example:\n  holdall apply -f claim.yaml")]
 struct Arguments {
-    /// The TOML file [default: /etc/holdall/config.toml, if it exists]
-    #[arg(long, global = true, env = "HOLDALL_CONFIG", value_name = "FILE")]
+    #[arg(long, global = true, env = "HOLDALL_CONFIG", value_name = "FILE", display_order = 99)]
+    #[arg(help = "The TOML file; with none, /etc/holdall/config.toml if it exists")]
     config: Option<PathBuf>,
 
     #[command(subcommand)]
@@ -27,20 +40,126 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the agent until SIGTERM
+    /// Run the agent: in a cluster if the config has a cluster table, and otherwise standalone
     #[command(after_help = "Example:\n  holdall run --config /etc/holdall/config.toml")]
     Run,
+    /// Store claims, volumes and classes, provision the claims, and print their paths (standalone)
+    #[command(after_help = "Example:\n  holdall apply -f claim.yaml")]
+    Apply(apply::Arguments),
+    /// Delete objects and reclaim their storage
+    #[command(
+        after_help = "Examples:\n  holdall delete claim db\n  holdall delete -f claim.yaml\n  holdall delete pool ssd --lost"
+    )]
+    Delete(delete::Arguments),
+    /// List claims, volumes, classes, pools, events, orphans or trash
+    #[command(
+        after_help = "Examples:\n  holdall get claims -A\n  holdall get pv -l tier=fast -o yaml"
+    )]
+    Get(get::Arguments),
+    /// Show one object in full, with its events and why it is waiting
+    #[command(after_help = "Example:\n  holdall describe claim db")]
+    Describe(describe::Arguments),
+    /// Print a claim's directory, ready for use
+    #[command(after_help = "Example:\n  podman run -v \"$(holdall path db)\":/data busybox")]
+    Path(path::Arguments),
+    /// Check the config, the store, the pools and the cluster, and say what to fix
+    #[command(after_help = "Example:\n  holdall check -o json")]
+    Check(check::Arguments),
+    /// Look after the store
+    #[command(subcommand, after_help = "Example:\n  holdall store rekey")]
+    Store(StoreCommand),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  holdall completions bash > /etc/bash_completion.d/holdall")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum StoreCommand {
+    /// Encrypt the store again with the first key, so that the others can go
+    #[command(after_help = "Example:\n  holdall store rekey --config /etc/holdall/config.toml")]
+    Rekey,
+}
+
+/// Why a command failed, which decides its exit code.
+enum Failure {
+    /// Bad usage or a bad config.
+    Usage(String),
+    /// The work failed. Each line says how.
+    Work(Vec<String>),
+    Output(io::Error),
+}
+
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+impl Failure {
+    fn unless_empty(problems: Vec<String>) -> Result {
+        if problems.is_empty() { Ok(()) } else { Err(Self::Work(problems)) }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(problem: String) -> Self {
+        Self::Work(vec![problem])
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Output(error)
+    }
+}
+
+impl From<service::Error> for Failure {
+    fn from(error: service::Error) -> Self {
+        match error {
+            service::Error::Config(_) | service::Error::Store(StoreError::Mismatch { .. }) => {
+                Self::Usage(error.to_string())
+            }
+            _ => error.to_string().into(),
+        }
+    }
 }
 
 /// The whole `holdall` program, with `drivers` for its pools. It sets up logging and signal handling.
 pub fn main(drivers: &Drivers) -> ExitCode {
-    let Arguments { config, command } = Arguments::parse();
-    logs::install();
-    let result =
-        Config::load(config.as_deref()).map_err(Error::from).and_then(|config| match command {
-            Command::Run => run::run(&config, drivers),
-        });
-    let Err(error) = result else { return ExitCode::SUCCESS };
-    let _ = writeln!(std::io::stderr(), "holdall: {}", logs::printable(&error.to_string()));
-    ExitCode::from(if matches!(error, Error::Config(_)) { 2 } else { 1 })
+    let arguments = Arguments::parse();
+    // A command says what went wrong itself.
+    logs::install(if matches!(arguments.command, Command::Run) { "info" } else { "error" });
+    let (code, problems) = match execute(arguments, drivers) {
+        Ok(()) => (0, Vec::new()),
+        // The reader has all that it wanted, as with `| head`.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => (0, Vec::new()),
+        Err(Failure::Output(error)) => (1, vec![format!("cannot write the output: {error}")]),
+        Err(Failure::Work(problems)) => (1, problems),
+        Err(Failure::Usage(problem)) => (2, vec![problem]),
+    };
+    for problem in problems {
+        note(format_args!("error: {problem}"));
+    }
+    ExitCode::from(code)
+}
+
+fn execute(Arguments { config, command }: Arguments, drivers: &Drivers) -> Result {
+    let load = || {
+        Result::Ok(Context {
+            config: Config::load(config.as_deref()).map_err(service::Error::from)?,
+            drivers,
+        })
+    };
+    match command {
+        Command::Run => run::run(&load()?),
+        Command::Apply(arguments) => apply::run(&load()?, &arguments),
+        Command::Delete(arguments) => delete::run(&load()?, &arguments),
+        Command::Get(arguments) => get::run(&load()?, &arguments),
+        Command::Describe(arguments) => describe::run(&load()?, &arguments),
+        Command::Path(arguments) => path::run(&load()?, &arguments),
+        Command::Check(arguments) => check::run(&load()?, &arguments),
+        Command::Store(StoreCommand::Rekey) => run::rekey(&load()?),
+        Command::Completions { shell } => {
+            // The generator panics on a failed write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "holdall", &mut script);
+            Ok(output::print(&String::from_utf8_lossy(&script))?)
+        }
+    }
 }

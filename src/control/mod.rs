@@ -1,4 +1,10 @@
-//! What a running agent answers.
+//! What a running agent answers, and what a command answers itself when none runs.
 
+mod desk;
 pub mod http;
+pub mod links;
 mod metrics;
+pub mod protocol;
+pub mod socket;
+
+pub use desk::{Desk, Reach};

@@ -76,6 +76,7 @@ impl Reconciler {
             Action::Delete { pool, placement, volume } => {
                 Job::Inspect(Deletion { pool, placement, volume })
             }
+            Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
             Action::Settle { pool, record } => Job::Trace { pool, record },
         };
         self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job });
@@ -119,6 +120,7 @@ fn classify(action: &Action) -> (Operation, Lane) {
         Action::Note(_) => (Operation::Note, Lane::Events),
         Action::SetFinalizers { .. } => (Operation::Finalizer, Lane::Api),
         Action::Delete { pool, .. } => (Operation::Delete, Lane::Purge(pool)),
+        Action::WriteOff(_) => (Operation::Delete, Lane::Api),
         Action::Settle { pool, .. } => (Operation::Settle, Lane::Purge(pool)),
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::act::Entry;
 use super::{Reconciler, Running};
-use crate::agent::job::{Failure, Outcome, Purpose, Step, Task};
+use crate::agent::job::{Failure, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
 use crate::model::{Notice, Observation, VolumeName};
 use crate::plan::PoolIndex;
@@ -70,6 +70,10 @@ impl Reconciler {
             Err(Failure::Stale) => self.queue.retry(name, now, Duration::ZERO),
             Err(Failure::Error { cause, message, retry_after }) => {
                 attempts.failures += 1;
+                if cause == MISSING {
+                    self.pools.look_soon();
+                }
+                self.answer(&name, &Err(message.clone()));
                 match audience {
                     Some((about, reason)) => self.announce(
                         Notice::new(about, reason, message).caused_by(cause),

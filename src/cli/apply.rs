@@ -1,0 +1,60 @@
+//! `holdall apply`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use super::output::{note, print};
+use super::target::{Namespace, read_manifests, short_name};
+use super::{Context, Failure, Result};
+use crate::api::embedded::Rejection;
+use crate::control::protocol::{Reply, Request};
+use crate::manifest::Manifest;
+use crate::model::Object;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A manifest in YAML or JSON, or - for stdin
+    #[arg(short, long, value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    namespace: Namespace,
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    context.require_standalone()?;
+    let Manifest { objects, origins, .. } =
+        read_manifests(&arguments.filename, &arguments.namespace)?;
+    let keys: Vec<_> = objects.iter().map(Object::key).collect();
+    let (mut paths, mut problems) = (String::new(), Vec::new());
+    for reply in context.standalone_session(|session| session.ask(Request::Apply(objects)))? {
+        match reply {
+            Reply::Applied(Ok(verdicts)) => {
+                for (key, verdict) in keys.iter().zip(verdicts) {
+                    note(format_args!(
+                        "{} {}",
+                        short_name(key),
+                        format!("{verdict:?}").to_lowercase()
+                    ));
+                }
+            }
+            Reply::Applied(Err(rejections)) => {
+                for Rejection { index, problems: found } in rejections {
+                    problems.extend(
+                        origins
+                            .get(index)
+                            .iter()
+                            .flat_map(|origin| found.iter().map(|problem| origin.locate(problem))),
+                    );
+                }
+            }
+            Reply::Standing(_, Ok(source)) => _ = writeln!(paths, "{source}"),
+            Reply::Standing(claim, Err(why)) => {
+                problems.push(format!("{claim} has no volume: {why}"))
+            }
+            _ => {}
+        }
+    }
+    // A closed pipe must not hide a refusal.
+    let printed = print(&paths);
+    Failure::unless_empty(problems).and_then(|()| Ok(printed?))
+}

@@ -1,0 +1,144 @@
+//! `holdall delete`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use super::output::{note, print, printable};
+use super::target::{self, Namespace, Subject, read_manifests, short_name};
+use super::{Context, Failure, Result};
+use crate::control::protocol::{Fate, Reply, Request};
+use crate::model::{Kind, Object, ObjectKey, Stage};
+use crate::store::{Home, Intent};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// claim, volume or class (standalone); or orphan, trash or pool; then the names
+    #[arg(
+        value_name = "KIND NAME",
+        required_unless_present = "filename",
+        conflicts_with = "filename"
+    )]
+    words: Vec<String>,
+    /// Delete the objects of this manifest, or - for stdin
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    namespace: Namespace,
+    /// Delete a volume even though it is mounted somewhere
+    #[arg(long)]
+    force: bool,
+    /// Succeed when an object is already gone
+    #[arg(long)]
+    ignore_not_found: bool,
+    /// Give up a pool whose disk is dead, with every volume on it
+    #[arg(long)]
+    lost: bool,
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    let usage = |problem: &str| Err(Failure::Usage(problem.to_owned()));
+    if !arguments.filename.is_empty() {
+        context.require_standalone()?;
+        let manifest = read_manifests(&arguments.filename, &arguments.namespace)?;
+        return delete_objects(
+            context,
+            arguments,
+            manifest.objects.iter().map(Object::key).collect(),
+        );
+    }
+    match target::parse(&arguments.words)? {
+        (_, names) if names.is_empty() => {
+            usage("name what to delete, as in: holdall delete claim db")
+        }
+        (Subject::Objects(Kind::Event), _) => usage("events expire by themselves"),
+        (Subject::Objects(Kind::Pool), _) if !arguments.lost => {
+            usage("remove a pool from the config; to give up a dead disk, add --lost")
+        }
+        (Subject::Objects(Kind::Pool), names) => lose_pools(context, &names),
+        _ if arguments.lost => usage("--lost is only for a pool"),
+        (Subject::Objects(kind), names) => {
+            context.require_standalone()?;
+            delete_objects(
+                context,
+                arguments,
+                names
+                    .iter()
+                    .map(|name| ObjectKey::new(kind, &arguments.namespace.name, name))
+                    .collect(),
+            )
+        }
+        (Subject::Leftovers(stage), names) => destroy(context, stage, &names, arguments.force),
+    }
+}
+
+/// Deleting must not be what makes a store, and so decides a node's mode.
+fn require_store(context: &Context<'_>) -> Result {
+    let ledger = Home::ledger_path(&context.config);
+    if matches!(ledger.try_exists(), Ok(false)) {
+        return Err(format!(
+            "that was not found in the store {}, which does not exist yet",
+            ledger.display()
+        )
+        .into());
+    }
+    Ok(())
+}
+
+fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<ObjectKey>) -> Result {
+    if let Err(missing) = require_store(context) {
+        return if arguments.ignore_not_found { Ok(()) } else { Err(missing) };
+    }
+    let (mut report, mut problems) = (String::new(), Vec::new());
+    context.standalone_session(|session| {
+        for reply in session.ask(Request::Delete { keys, force: arguments.force })? {
+            let Reply::Deleted(key, fate) = reply else { continue };
+            match fate {
+                Fate::NotFound => {
+                    problems.extend((!arguments.ignore_not_found).then(|| session.not_found(&key)));
+                    continue;
+                }
+                Fate::Gone => {}
+                Fate::Noted(fact) => note(format_args!("note: {key}: {fact}")),
+                Fate::Stuck(why) => {
+                    problems.push(format!("{key} is deleted, but its data is not yet: {why}"))
+                }
+            }
+            let _ = writeln!(report, "{} deleted", short_name(&key));
+        }
+        Ok(())
+    })?;
+    let printed = print(&report);
+    Failure::unless_empty(problems).and_then(|()| Ok(printed?))
+}
+
+fn destroy(context: &Context<'_>, stage: Stage, names: &[&str], force: bool) -> Result {
+    require_store(context)?;
+    context.session(Intent::Write, |session| {
+        let records = session.leftovers(stage)?;
+        let find = |name: &&str| {
+            let record = records.iter().find(|record| record.name().as_str() == *name);
+            record.ok_or_else(|| {
+                session.not_found(format_args!("{} {name:?}", Subject::Leftovers(stage).singular()))
+            })
+        };
+        for record in names.iter().map(find).collect::<std::result::Result<Vec<_>, _>>()? {
+            session.ask(Request::Destroy { name: record.name().clone(), force })?;
+            note(format_args!("destroyed {}", record.source));
+        }
+        Ok(())
+    })
+}
+
+fn lose_pools(context: &Context<'_>, names: &[&str]) -> Result {
+    require_store(context)?;
+    context.session(Intent::Write, |session| {
+        for name in names {
+            session.ask(Request::LosePool((*name).to_owned()))?;
+            note(format_args!(
+                "pool {} is given up; delete the claims that were on it",
+                printable(name)
+            ));
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,158 @@
+//! `holdall describe`.
+
+use super::output::{age, print, table};
+use super::rows::{self, Cell, Row, or_none, pairs, size, status};
+use super::session::Session;
+use super::target::{self, Namespace, Subject};
+use super::{Context, Failure, Result};
+use crate::api::Query;
+use crate::control::protocol::Request;
+use crate::host::mounts::Mounts;
+use crate::model::{
+    Claim, ClaimPhase, FieldSelector, Kind, Object, ObjectKey, Source, Volume, keys,
+};
+use crate::store::Intent;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// claim, volume, class, pool, event, orphan or trash; then the names
+    #[arg(value_name = "KIND NAME", required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    namespace: Namespace,
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    let (subject, names) = target::parse(&arguments.words)?;
+    if names.is_empty() {
+        return Err(Failure::Usage(
+            "name what to describe, as in: holdall describe claim db".to_owned(),
+        ));
+    }
+    let pages = context.session(Intent::Read, |session| {
+        let page = |name: &&str| match subject {
+            Subject::Objects(kind) => describe(
+                session,
+                &session.one(&ObjectKey::new(kind, &arguments.namespace.name, name))?,
+            ),
+            Subject::Leftovers(stage) => {
+                let record = session
+                    .leftovers(stage)?
+                    .into_iter()
+                    .find(|record| record.name().as_str() == *name);
+                let record = record.ok_or_else(|| {
+                    session.not_found(format_args!("{} {name:?}", subject.singular()))
+                })?;
+                Ok(fields(&every_column(rows::of_record(&record))))
+            }
+        };
+        names.iter().map(page).collect::<Result<Vec<_>>>()
+    })?;
+    Ok(print(&pages.join("\n"))?)
+}
+
+fn describe(session: &Session<'_>, object: &Object) -> Result<String> {
+    let mut cells = match object {
+        Object::Claim(claim) => of_claim(session, claim)?,
+        Object::Volume(volume) => of_volume(volume),
+        other => every_column(rows::of_object(other)),
+    };
+    let meta = object.meta();
+    cells.push(("Labels", pairs(&meta.labels)));
+    let mut annotations = meta.annotations.iter().map(|(key, value)| format!("{key}: {value}"));
+    cells.push(("Annotations", or_none(annotations.next())));
+    cells.extend(annotations.map(|annotation| ("", annotation)));
+    let about = Query {
+        fields: FieldSelector::equals("involvedObject.uid", &meta.uid),
+        ..Query::all(Kind::Event)
+    };
+    let mut events = session.objects(about)?;
+    rows::sort_events(&mut events);
+    cells.push(("Events", if events.is_empty() { "<none>" } else { "" }.to_owned()));
+    let columns = |event| {
+        rows::of_object(event)
+            .cells
+            .into_iter()
+            .filter(|(heading, _)| *heading != "OBJECT")
+            .collect()
+    };
+    Ok(fields(&cells) + &table(&rows::with_headers(events.iter().map(columns), true), "  "))
+}
+
+fn every_column(Row { cells, wide }: Row) -> Vec<Cell> {
+    [cells, wide].concat()
+}
+
+fn fields(cells: &[Cell]) -> String {
+    let label = |heading: &str| match heading.split_at_checked(1) {
+        Some((initial, rest)) if !rest.contains(char::is_lowercase) => {
+            format!("{initial}{}:", rest.to_lowercase())
+        }
+        Some(_) => format!("{heading}:"),
+        None => String::new(),
+    };
+    table(
+        &cells
+            .iter()
+            .map(|(heading, value)| vec![label(heading), value.clone()])
+            .collect::<Vec<_>>(),
+        "",
+    )
+}
+
+fn of_claim(session: &Session<'_>, claim: &Claim) -> Result<Vec<Cell>> {
+    let key = ObjectKey::new(Kind::Claim, &claim.meta.namespace, &claim.meta.name);
+    let mut cells = vec![
+        ("Name", claim.meta.name.clone()),
+        ("Namespace", claim.meta.namespace.clone()),
+        ("Status", status(&claim.meta, claim.phase)),
+        ("StorageClass", or_none(Some(claim.class()))),
+        ("Volume", or_none(claim.volume_name.as_ref())),
+        ("Request", size(claim.request)),
+        ("Capacity", size(claim.capacity)),
+        ("Access Modes", claim.access_modes.abbreviated()),
+        ("Age", age(claim.meta.created)),
+    ];
+    match session.standing(Request::Standing(key))? {
+        Ok(source) => cells.extend(of_storage(&source)),
+        Err(why) => cells.push((
+            if claim.phase == ClaimPhase::Pending { "Waiting" } else { "Unavailable" },
+            why,
+        )),
+    }
+    Ok(cells)
+}
+
+fn of_volume(volume: &Volume) -> Vec<Cell> {
+    let terms = volume.affinity.iter().flat_map(|affinity| &affinity.0).map(ToString::to_string);
+    let mut cells = vec![
+        ("Name", volume.meta.name.clone()),
+        ("Status", status(&volume.meta, volume.phase)),
+        ("Claim", or_none(volume.claim.as_ref().map(|claim| claim.key().path()))),
+        ("StorageClass", or_none(Some(&volume.class_name))),
+        ("Reclaim Policy", volume.policy.to_string()),
+        ("Capacity", size(volume.capacity)),
+        ("Access Modes", volume.access_modes.abbreviated()),
+        ("Node Affinity", or_none(Some(terms.collect::<Vec<_>>().join(" or ")))),
+        ("Pool", or_none(volume.meta.annotation(keys::POOL))),
+        ("Age", age(volume.meta.created)),
+    ];
+    cells.extend(volume.source.iter().flat_map(of_storage));
+    cells
+}
+
+fn of_storage(source: &Source) -> Vec<Cell> {
+    let mounts = Mounts::read().ok();
+    let user =
+        mounts.as_ref().zip(source.local_path()).and_then(|(mounts, path)| mounts.user_of(path));
+    vec![
+        ("Path", source.to_string()),
+        ("Size Enforced", "no: it is a plain directory, and can fill its file system".to_owned()),
+        (
+            "Used By",
+            or_none(user.map(|(process, point)| {
+                format!("process {process}, which has it mounted at {}", point.display())
+            })),
+        ),
+    ]
+}

@@ -1,0 +1,180 @@
+//! `holdall get`.
+
+use serde_json::{Value, json};
+
+use super::output::{self, note, print, table};
+use super::rows::{self, Row};
+use super::session::Session;
+use super::target::{self, Namespace, Subject, short_name};
+use super::{Context, Failure, Result};
+use crate::api::{Query, wire};
+use crate::model::{FieldSelector, Kind, Object, Record, Selector, Stage};
+use crate::store::Intent;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// claims (pvc), volumes (pv), classes (sc), pools, events, orphans or trash; then any names
+    #[arg(value_name = "KIND [NAME]", required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    namespace: Namespace,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// A label selector, such as 'app=db,tier in (a,b)'
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// A field selector, such as metadata.name=db
+    #[arg(long, value_name = "SELECTOR")]
+    field_selector: Option<FieldSelector>,
+    /// The format
+    #[arg(short, long)]
+    output: Option<Format>,
+    /// Leave out a table's first line
+    #[arg(long)]
+    no_headers: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+enum Item {
+    Object(Object),
+    Leftover(&'static str, Box<Record>),
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    let (subject, names) = target::parse(&arguments.words)?;
+    let (items, missing, store) = context.session(Intent::Read, |session| {
+        let items = match subject {
+            Subject::Objects(kind) => objects(session, arguments, kind, &names)?,
+            Subject::Leftovers(stage) => leftovers(session, arguments, stage, &names)?,
+        };
+        let place = match subject {
+            Subject::Objects(kind) if kind.is_namespaced() && !arguments.all_namespaces => {
+                format!(" in namespace {}", arguments.namespace.name)
+            }
+            _ => String::new(),
+        };
+        let missing = names.iter().filter(|name| !items.iter().any(|item| item.name() == **name));
+        let missing: Vec<_> = missing
+            .map(|name| session.not_found(format_args!("{} {name:?}{place}", subject.singular())))
+            .collect();
+        Ok((
+            items,
+            missing,
+            format!("No {} found{place} in {}", subject.plural(), session.about.store),
+        ))
+    })?;
+    let list = || output::list(items.iter().map(Item::json).collect());
+    let text = match arguments.output {
+        _ if items.is_empty() && !missing.is_empty() => String::new(),
+        Some(Format::Json) => output::json(&list()),
+        Some(Format::Yaml) => {
+            serde_saphyr::to_string(&list()).map_err(|error| error.to_string())?
+        }
+        _ if items.is_empty() => {
+            note(store);
+            String::new()
+        }
+        Some(Format::Name) => items.iter().map(|item| item.short_name() + "\n").collect(),
+        Some(Format::Wide) | None => tabulate(&items, arguments),
+    };
+    let printed = print(&text);
+    Failure::unless_empty(missing).and_then(|()| Ok(printed?))
+}
+
+fn objects(
+    session: &Session<'_>,
+    arguments: &Arguments,
+    kind: Kind,
+    names: &[&str],
+) -> Result<Vec<Item>> {
+    let query = Query {
+        kind,
+        namespace: (!arguments.all_namespaces).then(|| arguments.namespace.name.clone()),
+        labels: arguments.selector.clone().unwrap_or_default(),
+        fields: arguments.field_selector.clone().unwrap_or_default(),
+    };
+    query.check().map_err(|error| Failure::Usage(error.to_string()))?;
+    let mut objects = if names.is_empty() { session.objects(query.clone())? } else { Vec::new() };
+    for name in names {
+        let fields =
+            FieldSelector([Query::named(kind, name).fields.0, query.fields.0.clone()].concat());
+        objects.extend(session.objects(Query { fields, ..query.clone() })?);
+    }
+    rows::sort_events(&mut objects);
+    Ok(objects.into_iter().map(Item::Object).collect())
+}
+
+fn leftovers(
+    session: &Session<'_>,
+    arguments: &Arguments,
+    stage: Stage,
+    names: &[&str],
+) -> Result<Vec<Item>> {
+    if arguments.selector.is_some() || arguments.field_selector.is_some() {
+        return Err(Failure::Usage(
+            "orphans and trash have no labels or fields to select by".to_owned(),
+        ));
+    }
+    let kind = if stage == Stage::Orphaned { "Orphan" } else { "Trash" };
+    let records = session
+        .leftovers(stage)?
+        .into_iter()
+        .filter(|record| names.is_empty() || names.contains(&record.name().as_str()));
+    Ok(records.map(|record| Item::Leftover(kind, Box::new(record))).collect())
+}
+
+fn tabulate(items: &[Item], arguments: &Arguments) -> String {
+    let cells = |item: &Item| {
+        let (namespace, Row { mut cells, wide }) = match item {
+            Item::Object(object) => (object.meta().namespace.as_str(), rows::of_object(object)),
+            Item::Leftover(_, record) => ("", rows::of_record(record)),
+        };
+        if arguments.all_namespaces && !namespace.is_empty() {
+            cells.insert(0, ("NAMESPACE", namespace.to_owned()));
+        }
+        if arguments.output == Some(Format::Wide) {
+            cells.extend(wide);
+        }
+        cells
+    };
+    table(&rows::with_headers(items.iter().map(cells), !arguments.no_headers), "")
+}
+
+impl Item {
+    fn name(&self) -> &str {
+        match self {
+            Self::Object(object) => &object.meta().name,
+            Self::Leftover(_, record) => record.name().as_str(),
+        }
+    }
+
+    fn short_name(&self) -> String {
+        match self {
+            Self::Object(object) => short_name(&object.key()),
+            Self::Leftover(kind, record) => format!("{}/{}", kind.to_lowercase(), record.name()),
+        }
+    }
+
+    fn json(&self) -> Value {
+        match self {
+            Self::Object(object) => wire::encode(object),
+            Self::Leftover(kind, record) => json!({
+                "apiVersion": wire::api_version(Kind::Pool),
+                "kind": kind,
+                "metadata": {"name": record.name()},
+                "claim": record.spec.claim,
+                "storageClassName": record.spec.class,
+                "capacity": record.spec.size.to_string(),
+                "location": record.source.to_string(),
+            }),
+        }
+    }
+}

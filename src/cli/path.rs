@@ -1,0 +1,37 @@
+//! `holdall path`.
+
+use super::output::print;
+use super::target::Namespace;
+use super::{Context, Result};
+use crate::control::protocol::Request;
+use crate::model::{Claim, Kind, Mode, ObjectKey, Typed};
+use crate::store::Intent;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The claim's name
+    claim: String,
+    #[command(flatten)]
+    namespace: Namespace,
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    let key = ObjectKey::new(Kind::Claim, &arguments.namespace.name, &arguments.claim);
+    let found = context.session(Intent::Read, |session| {
+        let is_waiting =
+            Claim::from_object(session.one(&key)?).is_some_and(|claim| claim.wants_volume());
+        let should_provision = is_waiting && session.about.mode == Mode::Standalone;
+        (!should_provision).then(|| session.standing(Request::Standing(key.clone()))).transpose()
+    })?;
+    let standing = match found {
+        Some(standing) => standing,
+        None => {
+            context.standalone_session(|session| session.standing(Request::Consume(key.clone())))?
+        }
+    };
+    let source = standing.map_err(|why| format!("{key} has no directory: {why}"))?;
+    let path = source
+        .local_path()
+        .ok_or_else(|| format!("{key} is at {source}, which is not mounted on this machine"))?;
+    Ok(print(&format!("{}\n", path.display()))?)
+}

@@ -1,0 +1,116 @@
+//! A command's dealings with the agent or the store.
+
+use std::cell::Cell;
+
+use super::output::{age, note};
+use super::{Failure, Result};
+use crate::api::Query;
+use crate::config::Config;
+use crate::control::protocol::{About, Counter, Reply, Request};
+use crate::model::{Mode, Object, ObjectKey, Record, Source, Stage, Typed};
+use crate::pool::Drivers;
+use crate::service;
+use crate::store::Intent;
+
+pub struct Context<'a> {
+    pub config: Config,
+    pub drivers: &'a Drivers,
+}
+
+pub struct Session<'a> {
+    counter: &'a dyn Counter,
+    pub about: About,
+    has_said_stale: Cell<bool>,
+}
+
+impl Context<'_> {
+    /// The store is let go when `work` returns. Print after that, so that a slow reader holds up no one.
+    pub fn session<T>(
+        &self,
+        intent: Intent,
+        work: impl FnOnce(&Session<'_>) -> Result<T>,
+    ) -> Result<T> {
+        service::with_counter(&self.config, self.drivers, intent, |counter| {
+            let mut found = None;
+            counter.ask(Request::About, &mut |reply| found = Some(reply))?;
+            let Some(Reply::About(about)) = found else {
+                return Err("the agent did not say what it is".to_owned().into());
+            };
+            work(&Session { counter, about, has_said_stale: Cell::new(false) })
+        })?
+    }
+
+    /// For a command that writes objects, which in a cluster are not holdall's to write.
+    pub fn standalone_session<T>(&self, work: impl FnOnce(&Session<'_>) -> Result<T>) -> Result<T> {
+        self.require_standalone()?;
+        self.session(Intent::Write, |session| {
+            refuse_cluster(session.about.mode, "the running agent").and_then(|()| work(session))
+        })
+    }
+
+    pub fn require_standalone(&self) -> Result {
+        refuse_cluster(self.config.mode(), &self.config.origin)
+    }
+}
+
+fn refuse_cluster(mode: Mode, what: &str) -> Result {
+    match mode {
+        Mode::Cluster => Err(Failure::Usage(format!(
+            "{what} is in cluster mode, and this command is for standalone use; use kubectl"
+        ))),
+        Mode::Standalone => Ok(()),
+    }
+}
+
+impl Session<'_> {
+    pub fn ask(&self, request: Request) -> Result<Vec<Reply>> {
+        let mut replies = Vec::new();
+        self.counter.ask(request, &mut |reply| match reply {
+            Reply::Stale { .. } if self.has_said_stale.replace(true) => {}
+            Reply::Stale { why, as_of: None } => note(format_args!(
+                "warning: the cache has never been filled, so this answer may be incomplete ({why})"
+            )),
+            Reply::Stale { why, as_of: Some(time) } => {
+                note(format_args!(
+                    "warning: this answer is from the cache and is {} old, as of {time} ({why})",
+                    age(Some(time))
+                ));
+            }
+            reply => replies.push(reply),
+        })?;
+        Ok(replies)
+    }
+
+    pub fn objects(&self, query: Query) -> Result<Vec<Object>> {
+        let object = |reply| if let Reply::Object(object) = reply { Some(object) } else { None };
+        Ok(self.ask(Request::List(query))?.into_iter().filter_map(object).collect())
+    }
+
+    pub fn all<T: Typed>(&self, query: Query) -> Result<Vec<T>> {
+        Ok(self.objects(query)?.into_iter().filter_map(T::from_object).collect())
+    }
+
+    pub fn one(&self, key: &ObjectKey) -> Result<Object> {
+        self.objects(Query::one(key))?.pop().ok_or_else(|| self.not_found(key).into())
+    }
+
+    pub fn leftovers(&self, stage: Stage) -> Result<Vec<Record>> {
+        let record = |reply| if let Reply::Record(record) = reply { Some(*record) } else { None };
+        Ok(self.ask(Request::Leftovers(stage))?.into_iter().filter_map(record).collect())
+    }
+
+    /// Asks for one claim's directory, or why it has none.
+    pub fn standing(&self, request: Request) -> Result<std::result::Result<Source, String>> {
+        let standing =
+            |reply| if let Reply::Standing(_, standing) = reply { Some(standing) } else { None };
+        Ok(self
+            .ask(request)?
+            .into_iter()
+            .find_map(standing)
+            .unwrap_or_else(|| Err("the agent did not say".to_owned())))
+    }
+
+    pub fn not_found(&self, what: impl std::fmt::Display) -> String {
+        format!("{what} was not found in {}", self.about.store)
+    }
+}

@@ -1,0 +1,118 @@
+//! What a command is about: `KIND NAME...`, or `KIND/NAME...`.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use super::output::note;
+use super::{Failure, Result};
+use crate::manifest::Manifest;
+use crate::model::{Kind, ObjectKey, Stage, spelling_advice};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Objects(Kind),
+    Leftovers(Stage),
+}
+
+/// The plural and the singular that messages use come first.
+const SPELLINGS: [(Subject, &[&str]); 7] = [
+    (
+        Subject::Objects(Kind::Claim),
+        &["claims", "claim", "pvc", "pvcs", "persistentvolumeclaim", "persistentvolumeclaims"],
+    ),
+    (
+        Subject::Objects(Kind::Volume),
+        &["volumes", "volume", "pv", "pvs", "persistentvolume", "persistentvolumes"],
+    ),
+    (Subject::Objects(Kind::Class), &["classes", "class", "sc", "storageclass", "storageclasses"]),
+    (Subject::Objects(Kind::Pool), &["pools", "pool"]),
+    (Subject::Objects(Kind::Event), &["events", "event", "ev"]),
+    (Subject::Leftovers(Stage::Orphaned), &["orphans", "orphan"]),
+    (Subject::Leftovers(Stage::Condemned), &["trash", "trash"]),
+];
+
+impl Subject {
+    pub fn plural(self) -> &'static str {
+        self.spelling(0)
+    }
+
+    pub fn singular(self) -> &'static str {
+        self.spelling(1)
+    }
+
+    fn spelling(self, index: usize) -> &'static str {
+        let words = SPELLINGS.iter().find(|(subject, _)| *subject == self);
+        words.and_then(|(_, words)| words.get(index)).copied().unwrap_or_default()
+    }
+
+    fn parse(word: &str) -> Result<Self> {
+        let lower = word.to_lowercase();
+        let found = SPELLINGS
+            .iter()
+            .find(|(_, words)| words.contains(&lower.trim_end_matches(".storage.k8s.io")));
+        found.map(|(subject, _)| *subject).ok_or_else(|| {
+            Failure::Usage(format!(
+                "unknown kind {word:?}; {}",
+                spelling_advice(word, &SPELLINGS.map(|(subject, _)| subject.plural()))
+            ))
+        })
+    }
+}
+
+/// The kind and the names that the words give.
+pub fn parse(words: &[String]) -> Result<(Subject, Vec<&str>)> {
+    let Some((first, rest)) = words.split_first() else {
+        return Err(Failure::Usage("name a kind, such as claims".to_owned()));
+    };
+    let Some((kind, _)) = first.split_once('/') else {
+        return Ok((Subject::parse(first)?, rest.iter().map(String::as_str).collect()));
+    };
+    let subject = Subject::parse(kind)?;
+    let name = |word: &'_ String| {
+        let is_same = word
+            .split_once('/')
+            .is_some_and(|(kind, _)| Subject::parse(kind).ok() == Some(subject));
+        is_same
+            .then_some(())
+            .ok_or_else(|| Failure::Usage(format!("{word:?} is not of the form {kind}/NAME")))
+    };
+    words.iter().try_for_each(name)?;
+    Ok((subject, words.iter().filter_map(|word| Some(word.split_once('/')?.1)).collect()))
+}
+
+/// As `kubectl -o name` spells it.
+pub fn short_name(key: &ObjectKey) -> String {
+    format!("{}/{}", key.kind.name().to_lowercase(), key.name)
+}
+
+#[derive(clap::Args)]
+pub struct Namespace {
+    /// The namespace of claims and events
+    #[arg(
+        short = 'n',
+        long = "namespace",
+        id = "namespace",
+        default_value = "default",
+        value_name = "NS"
+    )]
+    pub name: String,
+}
+
+/// Reads every file, and fails with every problem in any of them.
+pub fn read_manifests(files: &[PathBuf], namespace: &Namespace) -> Result<Manifest> {
+    let mut manifest = Manifest::default();
+    for path in files {
+        let name = path.display().to_string();
+        match (name == "-", File::open(path)) {
+            (true, _) => manifest.read("stdin", std::io::stdin(), &namespace.name),
+            (false, Ok(file)) => manifest.read(&name, file, &namespace.name),
+            (false, Err(error)) => manifest.problems.push(format!("{name}: {error}")),
+        }
+    }
+    manifest.notes.iter().for_each(|skipped| note(format_args!("note: {skipped}")));
+    Failure::unless_empty(std::mem::take(&mut manifest.problems))?;
+    if manifest.objects.is_empty() {
+        return Err("the input holds no claim, volume or class".to_owned().into());
+    }
+    Ok(manifest)
+}

@@ -1,0 +1,229 @@
+//! The requests that write, and wait for the loop to act on it.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::read::status;
+use super::{Desk, Reach, Replies, Result};
+use crate::agent::{Handle, Order};
+use crate::api::{Api, Query};
+use crate::control::protocol::{Fate, Reply};
+use crate::host::mounts::Mounts;
+use crate::model::{
+    Claim, Kind, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName, VolumePhase,
+};
+use crate::store::index::{VOLUMES_BY_PATH, path_value};
+
+/// How many volumes one command has the loop answer for at a time.
+const MOST_AWAITED: usize = 256;
+const CONNECTING_DEADLINE: Duration = Duration::from_secs(10);
+
+/// An object that is about to be deleted, and the volume whose data that concerns.
+struct Doomed {
+    key: ObjectKey,
+    exists: bool,
+    volume: Option<String>,
+}
+
+impl Desk {
+    /// The loop, once it is able to act.
+    fn agent(&self) -> Result<&Handle> {
+        let Reach::Loop { handle, .. } = &self.reach else {
+            return Err("the store is open only for reading".into());
+        };
+        let started = Instant::now();
+        // The embedded API is never away for long, and orders wait for it.
+        while !self.local.is_alone()
+            && let Some(why) = status(handle)?.waiting_for
+        {
+            if started.elapsed() > CONNECTING_DEADLINE {
+                return Err(format!("nothing can be checked with the cluster: {why}").into());
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(handle)
+    }
+
+    fn alone(&self) -> Result<&Handle> {
+        if self.local.is_alone() {
+            self.agent()
+        } else {
+            Err("in a cluster, use kubectl for that".into())
+        }
+    }
+
+    /// Waits for the loop to finish with each volume, and gives what stood in the way of each.
+    fn finish(
+        &self,
+        names: impl IntoIterator<Item = Option<VolumeName>>,
+    ) -> Result<Vec<Option<String>>> {
+        let (agent, mut names) = (self.agent()?, names.into_iter());
+        let (mut awaited, mut troubles) = (VecDeque::new(), Vec::new());
+        loop {
+            let room = MOST_AWAITED - awaited.len();
+            awaited.extend(
+                names
+                    .by_ref()
+                    .take(room)
+                    .map(|name| name.map(|name| agent.order(Order::Finish(name)))),
+            );
+            match awaited.pop_front() {
+                Some(answer) => troubles.push(answer.and_then(|answer| answer.wait().err())),
+                None => return Ok(self.local.sync().map(|()| troubles)?),
+            }
+        }
+    }
+
+    pub(super) fn apply(&self, objects: Vec<Object>, each: Replies<'_>) -> Result<()> {
+        self.alone()?;
+        let claims: Vec<_> =
+            objects.iter().map(Object::key).filter(|key| key.kind == Kind::Claim).collect();
+        let applied = self.local.apply(objects)?;
+        let is_stored = applied.is_ok();
+        each(Reply::Applied(applied));
+        if is_stored { self.provision(claims, each) } else { Ok(()) }
+    }
+
+    pub(super) fn consume(&self, claim: ObjectKey, each: Replies<'_>) -> Result<()> {
+        self.alone()?;
+        self.local.consume(&claim)?;
+        self.provision(vec![claim], each)
+    }
+
+    fn provision(&self, claims: Vec<ObjectKey>, each: Replies<'_>) -> Result<()> {
+        let own_volume = |key: &ObjectKey| {
+            Ok(self.find::<Claim>(&key.namespace, &key.name)?.and_then(|claim| claim.own_volume()))
+        };
+        let troubles = self.finish(claims.iter().map(own_volume).collect::<Result<Vec<_>>>()?)?;
+        self.links
+            .update(&claims)
+            .map_err(|error| format!("cannot link a claim to its directory: {error}"))?;
+        for (claim, trouble) in claims.into_iter().zip(troubles) {
+            let standing = self.standing(&claim, trouble)?;
+            each(Reply::Standing(claim, standing));
+        }
+        Ok(())
+    }
+
+    pub(super) fn delete(&self, keys: &[ObjectKey], force: bool, each: Replies<'_>) -> Result<()> {
+        self.alone()?;
+        let doomed = keys.iter().map(|key| self.doom(key)).collect::<Result<Vec<_>>>()?;
+        if !force {
+            let volumes = doomed
+                .iter()
+                .filter_map(|doomed| doomed.volume.as_ref())
+                .map(|name| self.find::<Volume>("", name));
+            refuse_if_mounted(
+                volumes
+                    .collect::<Result<Vec<_>>>()?
+                    .into_iter()
+                    .filter_map(|volume| volume?.source),
+            )?;
+        }
+        self.local.delete_all(keys)?;
+        let claims = doomed.iter().filter(|doomed| doomed.exists && doomed.key.kind == Kind::Claim);
+        self.links
+            .update(claims.map(|doomed| &doomed.key))
+            .map_err(|error| format!("cannot remove a claim's link: {error}"))?;
+        let troubles = self.finish(
+            doomed.iter().map(|doomed| doomed.volume.as_deref().and_then(VolumeName::parse)),
+        )?;
+        for (doomed, trouble) in doomed.into_iter().zip(troubles) {
+            let fate =
+                trouble.map_or_else(|| self.fate(&doomed), |trouble| Ok(Fate::Stuck(trouble)))?;
+            each(Reply::Deleted(doomed.key, fate));
+        }
+        Ok(())
+    }
+
+    fn doom(&self, key: &ObjectKey) -> Result<Doomed> {
+        let mut found = None;
+        self.local.list(&Query::one(key), &mut |object| found = Some(object))?;
+        let volume = match &found {
+            // A claim may name a volume that is another's.
+            Some(Object::Claim(claim)) if claim.phase != crate::model::ClaimPhase::Bound => {
+                claim.own_volume().map(|name| name.to_string())
+            }
+            Some(Object::Claim(claim)) => claim.volume_name.clone(),
+            Some(Object::Volume(volume)) => Some(volume.meta.name.clone()),
+            _ => None,
+        };
+        Ok(Doomed { key: key.clone(), exists: found.is_some(), volume })
+    }
+
+    fn fate(&self, doomed: &Doomed) -> Result<Fate> {
+        let Some(name) = &doomed.volume else {
+            return Ok(if doomed.exists { Fate::Gone } else { Fate::NotFound });
+        };
+        Ok(
+            match (
+                self.find::<Volume>("", name)?,
+                self.ledger.read(|ledger| ledger.get::<Record>(name))?,
+            ) {
+                (Some(Volume { phase: VolumePhase::Bound, claim: Some(claim), .. }), _) => {
+                    Fate::Noted(format!("it stays until {} is deleted", claim.key()))
+                }
+                (Some(Volume { source: Some(source), phase, .. }), _) => Fate::Noted(format!(
+                    "volume {name} is {phase}, and its data is kept at {source}"
+                )),
+                (None, Some(record)) => Fate::Noted(format!(
+                    "its data is kept at {}; to destroy it: holdall delete orphan {name}",
+                    record.source
+                )),
+                _ => Fate::Gone,
+            },
+        )
+    }
+
+    pub(super) fn destroy(&self, name: VolumeName, force: bool) -> Result<()> {
+        let agent = self.agent()?;
+        let record = self.ledger.read(|ledger| ledger.get::<Record>(name.as_str()))?;
+        let source =
+            record.ok_or_else(|| format!("{name} was not found in {}", self.store_name))?.source;
+        let user = self.objects()?.read(|view| {
+            view.search(&VOLUMES_BY_PATH, &path_value(&source), None).next().transpose()
+        })?;
+        if !force {
+            refuse_if_mounted([source.clone()])?;
+        }
+        let order = match user {
+            None => Order::Condemn(name),
+            Some(volume) if volume.meta.name == name.as_str() && volume.awaits_deletion() => {
+                Order::Finish(name)
+            }
+            Some(volume) => {
+                return Err(format!(
+                    "{} points into {source}; delete that first",
+                    volume.object_key()
+                )
+                .into());
+            }
+        };
+        agent.order(order).wait()?;
+        Ok(self.local.sync()?)
+    }
+
+    pub(super) fn lose_pool(&self, name: String) -> Result<()> {
+        let agent = self.agent()?;
+        if let Some(pool) = self.find::<Pool>("", &name)?.filter(|pool| pool.is_ready) {
+            return Err(format!(
+                "pool {name} is there, at {}; only a missing pool can be given up",
+                pool.location
+            )
+            .into());
+        }
+        Ok(agent.order(Order::LosePool(name)).wait()?)
+    }
+}
+
+fn refuse_if_mounted(sources: impl IntoIterator<Item = Source>) -> Result<()> {
+    let mounts = Mounts::read()
+        .map_err(|error| format!("cannot tell what is mounted ({error}); use --force"))?;
+    for source in sources {
+        if let Some((process, point)) = source.local_path().and_then(|path| mounts.user_of(path)) {
+            let point = point.display();
+            return Err(format!("{source} is mounted at {point} for process {process}, so nothing was deleted; stop what uses it, or use --force").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,249 @@
+//! The requests that change nothing.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::{Desk, Reach, Replies, Result};
+use crate::agent::{Handle, Status, describe_pool, trim};
+use crate::api::kube::KubeApi;
+use crate::api::{Api, ApiError, Change, Query};
+use crate::control::protocol::{About, Reply};
+use crate::model::{
+    Claim, ClaimPhase, Event, FieldSelector, Freshness, Id, Kind, Mode, Node, Object, ObjectKey,
+};
+use crate::model::{Pool, Quantity, Record, Source, Stage, Typed, Volume};
+use crate::plan::{Health, PoolView, waiting};
+use crate::pool::{Backend, Expect};
+use crate::store::index::RECORDS_BY_STAGE;
+use crate::store::{Ledger, ONLY_ROW, Store, Tally};
+
+/// A hung disk must not hang a command.
+const POOL_DEADLINE: Duration = Duration::from_secs(5);
+
+pub fn status(handle: &Handle) -> Result<Status> {
+    Ok(smol::future::block_on(handle.status()).ok_or("the agent is stopping")?)
+}
+
+impl Desk {
+    pub(super) fn about(&self) -> Result<About> {
+        let (is_agent, waiting_for) = match &self.reach {
+            Reach::Loop { handle, is_agent } => (*is_agent, status(handle)?.waiting_for),
+            Reach::Direct { .. } => (false, None),
+        };
+        let (mode, node, store) =
+            (self.identity.mode, self.identity.node.clone(), self.store_name.clone());
+        Ok(About {
+            mode,
+            node,
+            store,
+            is_encrypted: self.ledger.is_sealed(),
+            is_agent,
+            waiting_for,
+        })
+    }
+
+    pub(super) fn list(&self, query: &Query, each: Replies<'_>) -> Result<()> {
+        query.check()?;
+        if query.kind == Kind::Pool {
+            return self.list_pools(query, each);
+        }
+        if query.kind == Kind::Event || self.local.is_alone() {
+            return Ok(self
+                .local
+                .list(query, &mut |object| each(Reply::Object(object)))
+                .map(drop)?);
+        }
+        let (store, why) = match &self.reach {
+            Reach::Direct { api: None, store } => {
+                (Arc::clone(store), Some("no agent is running".to_owned()))
+            }
+            Reach::Direct { api: Some(api), store } => match list_live(api, query) {
+                Ok(objects) => {
+                    objects.into_iter().map(Reply::Object).for_each(each);
+                    return Ok(());
+                }
+                Err(error) => (Arc::clone(store), Some(error.to_string())),
+            },
+            Reach::Loop { handle, .. } => {
+                let Status { objects, is_current, waiting_for, .. } = status(handle)?;
+                (objects, waiting_for.filter(|_| !is_current))
+            }
+        };
+        Ok(store.read(|cache| {
+            if let Some(why) = why {
+                each(Reply::Stale {
+                    why,
+                    as_of: cache.get::<Freshness>(ONLY_ROW)?.map(|freshness| freshness.0),
+                });
+            }
+            query.select(cache, &mut |object| each(Reply::Object(object)))
+        })?)
+    }
+
+    pub(super) fn all<T: Typed>(&self, query: &Query) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        self.list(query, &mut |reply| {
+            if let Reply::Object(object) = reply {
+                found.extend(T::from_object(object));
+            }
+        })?;
+        Ok(found)
+    }
+
+    pub(super) fn find<T: Typed>(&self, namespace: &str, name: &str) -> Result<Option<T>> {
+        Ok(self.all(&Query::one(&ObjectKey::new(T::KIND, namespace, name)))?.pop())
+    }
+
+    /// Where claims, volumes and classes are stored or cached.
+    pub(super) fn objects(&self) -> Result<Arc<Store>> {
+        match &self.reach {
+            Reach::Loop { handle, .. } => Ok(status(handle)?.objects),
+            Reach::Direct { store, .. } => Ok(Arc::clone(store)),
+        }
+    }
+
+    fn list_pools(&self, query: &Query, each: Replies<'_>) -> Result<()> {
+        let mut pools = Vec::new();
+        self.local.list(query, &mut |pool| pools.extend(Pool::from_object(pool)))?;
+        let tallies = match &self.reach {
+            Reach::Loop { handle, .. } => status(handle)?.tallies,
+            Reach::Direct { .. } => Ledger::new(Arc::clone(&self.ledger))?.tallies(),
+        };
+        let node = self.objects()?.read(|view| view.get::<Node>(&self.identity.node))?;
+        for pool in pools {
+            each(Reply::Object(self.look_at(pool, node.as_ref(), &tallies).into()));
+        }
+        Ok(())
+    }
+
+    /// The pool as it is now. One that this process's config does not have stays as it was recorded.
+    fn look_at(&self, mut pool: Pool, node: Option<&Node>, tallies: &BTreeMap<Id, Tally>) -> Pool {
+        match self
+            .pools
+            .iter()
+            .find(|(view, _)| view.name == pool.meta.name && view.root.to_string() == pool.location)
+        {
+            Some((view, _)) if node.is_some_and(|node| !view.is_on(node)) => {
+                (pool.is_ready, pool.reason) = (false, Pool::ELSEWHERE.to_owned())
+            }
+            Some((view, backend)) => {
+                let view =
+                    observe(PoolView { id: pool.id.clone(), ..view.clone() }, Arc::clone(backend));
+                pool = Pool { available: view.available(), ..describe_pool(pool, &view) };
+            }
+            None => {}
+        }
+        let promised = |id| {
+            tallies.get(id).map_or(0, |tally| tally.promised_bytes.try_into().unwrap_or(u64::MAX))
+        };
+        Pool { promised: pool.id.as_ref().map(promised).map(Quantity), ..pool }
+    }
+
+    pub(super) fn leftovers(&self, stage: Stage, each: Replies<'_>) -> Result<()> {
+        let mut records: Vec<Record> = self
+            .ledger
+            .read(|ledger| ledger.find(&RECORDS_BY_STAGE, &stage.to_string()).collect())?;
+        if stage == Stage::Condemned {
+            for volume in self.all::<Volume>(&Query::all(Kind::Volume))? {
+                if volume.awaits_deletion() && volume.meta.is_terminating() {
+                    records.extend(
+                        self.ledger.read(|ledger| ledger.get::<Record>(&volume.meta.name))?,
+                    );
+                }
+            }
+        }
+        records.into_iter().map(Box::new).map(Reply::Record).for_each(each);
+        Ok(())
+    }
+
+    /// Where a claim's data is on this node, or why it is not. `trouble` is what the loop has just said.
+    pub(super) fn standing(
+        &self,
+        key: &ObjectKey,
+        trouble: Option<String>,
+    ) -> Result<std::result::Result<Source, String>> {
+        let claim = self.find::<Claim>(&key.namespace, &key.name)?;
+        let claim = claim.ok_or_else(|| format!("{key} was not found in {}", self.store_name))?;
+        let volume = claim
+            .volume_name
+            .as_ref()
+            .map(|name| self.find::<Volume>("", name))
+            .transpose()?
+            .flatten();
+        if let Some(volume) = volume.as_ref().filter(|_| claim.phase == ClaimPhase::Bound) {
+            return self.reachable(volume);
+        }
+        if let Some(reason) =
+            waiting::reason(&claim, &self.all(&Query::all(Kind::Class))?, volume.as_ref())
+                .or(trouble)
+        {
+            return Ok(Err(reason));
+        }
+        let about = Query {
+            fields: FieldSelector::equals("involvedObject.uid", &claim.meta.uid),
+            ..Query::all(Kind::Event)
+        };
+        let warning = self
+            .all::<Event>(&about)?
+            .into_iter()
+            .filter(|event| event.is_warning)
+            .max_by_key(|event| event.last_seen);
+        Ok(Err(warning
+            .map_or_else(|| "it has not been provisioned yet".to_owned(), |event| event.message)))
+    }
+
+    /// A directory that is not there is never handed out: a container runtime would make an empty one.
+    fn reachable(&self, volume: &Volume) -> Result<std::result::Result<Source, String>> {
+        let name = &volume.meta.name;
+        let Some(source) = volume.source.clone() else {
+            return Ok(Err(format!("its volume {name} is not a directory")));
+        };
+        let Some(path) = source.local_path() else { return Ok(Ok(source)) };
+        if self.identity.mode == Mode::Cluster
+            && let Some(owner) = volume.owner().filter(|owner| *owner != self.identity.node)
+        {
+            return Ok(Err(format!("its volume {name} is on node {owner}")));
+        }
+        if self.local.is_alone()
+            && matches!(&source, Source::HostPath { kind, .. } if kind == "DirectoryOrCreate")
+        {
+            std::fs::create_dir_all(path)
+                .map_err(|error| format!("cannot make {source}: {error}"))?;
+        }
+        Ok(
+            match std::fs::read_dir(path)
+                .err()
+                .filter(|error| error.kind() != std::io::ErrorKind::PermissionDenied)
+            {
+                Some(error) => {
+                    Err(format!("its directory {source} is not there ({error}); mount its disk"))
+                }
+                None => Ok(source),
+            },
+        )
+    }
+}
+
+/// What the agent's cache would hold.
+fn list_live(api: &KubeApi, query: &Query) -> std::result::Result<Vec<Object>, ApiError> {
+    let mut objects = Vec::new();
+    api.list(query, &mut |object| {
+        if let Change::Stored(object) = trim(Change::Stored(object)) {
+            objects.push(object);
+        }
+    })?;
+    Ok(objects)
+}
+
+fn observe(view: PoolView, backend: Arc<dyn Backend>) -> PoolView {
+    let (expect, (sender, receiver)) =
+        (view.id.clone().map_or(Expect::Existing, Expect::Known), mpsc::channel());
+    let _ = std::thread::Builder::new().spawn(move || {
+        sender.send(backend.observe(&expect).map_err(|error| error.as_pool_state()))
+    });
+    match receiver.recv_timeout(POOL_DEADLINE).unwrap_or_else(|_| Err("not answering".to_owned())) {
+        Ok(found) => PoolView { id: Some(found.id), health: Health::Ready(found.space), ..view },
+        Err(why) => PoolView { health: Health::Unusable { why, since: Duration::ZERO }, ..view },
+    }
+}

@@ -1,0 +1,72 @@
+//! What commands ask, and what they are told.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Query;
+use crate::api::embedded::Applied;
+use crate::model::{Mode, Object, ObjectKey, Record, Source, Stage, Timestamp, VolumeName};
+
+/// The agent's socket, or the store itself.
+pub trait Counter {
+    /// Passes on each part of the answer. An error is a sentence for the user.
+    fn ask(&self, request: Request, each: &mut dyn FnMut(Reply)) -> Result<(), String>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    About,
+    List(Query),
+    /// Orphans, or with [`Stage::Condemned`] all that is being destroyed.
+    Leftovers(Stage),
+    Standing(ObjectKey),
+    Apply(Vec<Object>),
+    /// Provisions a claim that is still waiting.
+    Consume(ObjectKey),
+    Delete {
+        keys: Vec<ObjectKey>,
+        force: bool,
+    },
+    Destroy {
+        name: VolumeName,
+        force: bool,
+    },
+    LosePool(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    About(About),
+    /// The objects come from a cache that was current at this time, if that is known.
+    Stale {
+        why: String,
+        as_of: Option<Timestamp>,
+    },
+    Object(Object),
+    Record(Box<Record>),
+    Applied(Applied),
+    /// Where a claim's data is, or why it has none.
+    Standing(ObjectKey, Result<Source, String>),
+    Deleted(ObjectKey, Fate),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct About {
+    pub mode: Mode,
+    pub node: String,
+    /// What is searched, in words.
+    pub store: String,
+    pub is_encrypted: bool,
+    pub is_agent: bool,
+    /// Why the agent is not serving claims, if it is not.
+    pub waiting_for: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Fate {
+    NotFound,
+    Gone,
+    /// It is deleted, and this is worth knowing.
+    Noted(String),
+    /// It is deleted, but its data could not be.
+    Stuck(String),
+}

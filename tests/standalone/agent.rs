@@ -1,0 +1,77 @@
+//! Commands beside each other, and beside a standalone agent.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::thread;
+
+use crate::node::{Node, claim, eventually, has_data};
+
+fn apply_at_once(node: &Node) {
+    let paths: BTreeSet<_> = thread::scope(|scope| {
+        let commands: Vec<_> = (0..8)
+            .map(|number| {
+                scope.spawn(move || node.apply(&[claim(&format!("c{}", number % 4))]).path())
+            })
+            .collect();
+        commands.into_iter().map(|command| command.join().unwrap()).collect()
+    });
+    assert_eq!((paths.len(), node.names("pv").len()), (4, 4));
+}
+
+#[test]
+fn commands_at_once_all_succeed_with_no_agent() {
+    apply_at_once(&Node::new(""));
+}
+
+#[test]
+fn commands_at_once_all_succeed_through_the_agent() {
+    let node = Node::new("");
+    let _agent = node.start_agent();
+    apply_at_once(&node);
+    node.run("delete claim c0 c1 c2 c3").ok();
+    assert_eq!(fs::read_dir(node.path("state/pools/local/volumes")).unwrap().count(), 0);
+}
+
+#[test]
+fn more_claims_than_the_queue_holds_are_all_served_and_all_deleted() {
+    let node = Node::new("");
+    let names: Vec<_> = (0..1300).map(|number| format!("c{number}")).collect();
+    assert_eq!(
+        node.apply(&names.iter().map(|name| claim(name)).collect::<Vec<_>>()).ok().lines().count(),
+        1300
+    );
+    node.run(&format!("delete claim {}", names.join(" "))).ok();
+    assert_eq!(fs::read_dir(node.path("state/pools/local/volumes")).unwrap().count(), 0);
+}
+
+#[test]
+fn what_apply_has_confirmed_survives_a_killed_agent() {
+    let node = Node::new("");
+    let agent = node.start_agent();
+    let directory = node.with_data(claim("a"));
+    drop(agent);
+    assert_eq!(node.items("pvc a")[0]["status"]["phase"], "Bound");
+    assert!(has_data(&directory) && node.run("path a").path() == directory);
+}
+
+#[test]
+fn the_agent_serves_and_links_a_claim_once_its_disk_appears() {
+    let node = Node::new("[pools.ssd]\npath = 'ssd'\nreserve = 0");
+    let _agent = node.start_agent();
+    node.apply(&[claim("a")]).fails(1, "missing");
+    fs::create_dir(node.path("ssd")).unwrap();
+    eventually(|| node.path("state/claims/default/a").is_dir());
+}
+
+#[test]
+fn a_second_agent_is_refused_and_sigterm_ends_the_first_cleanly() {
+    let node = Node::new("");
+    let mut agent = node.start_agent();
+    node.run("run").fails(1, &format!("in use by process {}", agent.0.id()));
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&agent.0),
+        rustix::process::Signal::TERM,
+    )
+    .unwrap();
+    assert_eq!(agent.0.wait().unwrap().code(), Some(0));
+}
