@@ -46,6 +46,10 @@ impl Backend for NodeShared {
         self.0.remove_if_empty(volume)
     }
 
+    fn archive(&self, volume: &Placement) -> Result<(), BackendError> {
+        self.0.archive(volume)
+    }
+
     fn destroy(
         &self,
         volume: &Placement,

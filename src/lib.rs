@@ -34,10 +34,12 @@ pub use store::StoreError;
 pub mod backend {
     pub use crate::host::{Directory, Entry, Host, SMALL_FILE_BYTES};
     pub use crate::model::{
-        Access, AccessMode, AccessModes, ClaimRef, Id, Observation, Owner, Placement,
+        Access, AccessMode, AccessModes, ClaimRef, Id, Observation, OnDelete, Owner, Placement,
     };
     pub use crate::model::{
         Quantity, RelativePath, Source, Space, UnmappedId, VolumeName, VolumeSpec,
     };
-    pub use crate::pool::{BackendError, Directories, Expect, PoolSetup, Presence, Progress};
+    pub use crate::pool::{
+        BackendError, Concern, Directories, Expect, PoolSetup, Presence, Progress,
+    };
 }

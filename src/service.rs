@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use smol::Async;
 use smol::future::{self, FutureExt};
 
-use crate::agent::{Executor, Mirror, Pools, Reconciler, Runner, describe_pool, pool_view};
+use crate::agent::{Executor, Mirror, Pools, Reconciler, Runner, Setup, describe_pool};
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError};
@@ -19,8 +19,7 @@ use crate::control::socket::{self, Remote};
 use crate::control::{Desk, Reach, http};
 use crate::host::{Clock, Host, Machine, SystemClock};
 use crate::model::{Kind, Meta, Mode, Node, Object, Pool, keys};
-use crate::plan::PoolView;
-use crate::pool::{Backend, Drivers};
+use crate::pool::{Backends, Drivers};
 use crate::store::{Home, Intent, Ledger, StoreError};
 
 /// Why the agent or a command failed.
@@ -65,7 +64,7 @@ pub fn run(
         Async::<TcpListener>::bind(address).map_err(Error::system(format!("listen on {address}")))
     });
     let probes = probes.transpose()?;
-    let (runner, mut reconciler) = parts.start_loop()?;
+    let (runner, reconciler) = parts.start_loop(true)?;
     let agent = runner.handle();
     let desk = Arc::new(parts.desk(Reach::Loop { handle: agent.clone(), is_agent: true }));
     // A full or read-only state disk must not keep the agent from its work.
@@ -93,7 +92,7 @@ pub fn run(
     };
     std::thread::scope(|scope| {
         thread("control").spawn_scoped(scope, control).map_err(Error::system("start a thread"))?;
-        runner.run(&mut reconciler);
+        runner.run(reconciler);
         Ok(())
     })
 }
@@ -116,14 +115,11 @@ pub fn with_counter<T>(
         let api = config.cluster.as_ref().and_then(|cluster| KubeApi::impatient(cluster).ok());
         return Ok(work(&parts.desk(Reach::Direct { api, store })));
     }
-    let (runner, mut reconciler) = parts.start_loop()?;
+    let (runner, reconciler) = parts.start_loop(false)?;
     let handle = runner.handle();
     std::thread::scope(|scope| {
         thread("loop")
-            .spawn_scoped(scope, move || {
-                runner.run(&mut reconciler);
-                drop(runner);
-            })
+            .spawn_scoped(scope, move || runner.run(reconciler))
             .map_err(Error::system("start a thread"))?;
         let result = work(&parts.desk(Reach::Loop { handle: handle.clone(), is_agent: false }));
         handle.stop();
@@ -161,7 +157,7 @@ enum Holder<'a> {
 struct Parts<'a> {
     config: &'a Config,
     clock: Arc<dyn Clock>,
-    pools: Vec<(PoolView, Arc<dyn Backend>)>,
+    backends: Arc<Backends>,
     cluster: Option<Arc<KubeApi>>,
     local: Arc<Embedded>,
     home: Home,
@@ -171,10 +167,7 @@ impl<'a> Parts<'a> {
     /// Waits for another command to finish, but not for an agent.
     fn open(config: &'a Config, drivers: &Drivers, intent: Intent) -> Result<Holder<'a>, Error> {
         let host: Arc<dyn Host> = Arc::new(Machine { ids: config.ids.clone() });
-        let backend = |pool| {
-            drivers.backend(pool, &host).map(|backend| (pool_view(pool, &*backend), backend))
-        };
-        let pools = config.pools.iter().map(backend).collect::<Result<_, _>>()?;
+        let backends = Arc::new(Backends::new(config, drivers, Arc::clone(&host))?);
         let (keys, mut cluster) = (config.store.read_keys()?, None);
         if intent == Intent::Write {
             refuse_volatile_ledger(config, &*host)?;
@@ -201,7 +194,7 @@ impl<'a> Parts<'a> {
             Arc::clone(&home.events),
             Arc::clone(&clock),
         )?;
-        let parts = Self { config, clock, pools, cluster, local: Arc::new(local), home };
+        let parts = Self { config, clock, backends, cluster, local: Arc::new(local), home };
         // A command that only reads may have been given no config at all, and must not take that for a change.
         if (intent == Intent::Write
             || !parts.home.exists
@@ -216,7 +209,8 @@ impl<'a> Parts<'a> {
     /// Makes the pools, and with no cluster also the node and the classes, objects of the embedded API.
     fn record_config(&self) -> Result<(), ApiError> {
         let (node, mut objects) = (&self.home.identity.node, Vec::<Object>::new());
-        for ((view, _), config) in self.pools.iter().zip(&self.config.pools) {
+        for (view, config) in self.backends.configured().iter().zip(&self.config.pools) {
+            let node = &if view.policy.is_shared { String::new() } else { node.clone() };
             let (driver_name, location) = (config.driver.clone(), view.root.to_string());
             let stored = (&*self.local as &dyn Api).find::<Pool>("", &view.name)?;
             let stored = stored.filter(|pool| {
@@ -248,7 +242,7 @@ impl<'a> Parts<'a> {
         self.local.configure(&[Kind::Pool, Kind::Node, Kind::Class], objects)
     }
 
-    fn start_loop(&self) -> Result<(Runner, Reconciler), Error> {
+    fn start_loop(&self, is_agent: bool) -> Result<(Runner, Reconciler), Error> {
         let (clock, home, local) =
             (|| Arc::clone(&self.clock), &self.home, || Arc::clone(&self.local));
         let (api, journal, mirror): (Arc<dyn Api>, Option<Arc<dyn Api>>, _) = match self
@@ -258,18 +252,19 @@ impl<'a> Parts<'a> {
             Some(cluster) => (cluster, Some(local()), Mirror::copying_into(home.cache(), clock())),
             None => (local(), None, Mirror::of_own(Arc::clone(&home.ledger), clock())),
         };
-        let (views, backends) = self.pools.iter().cloned().unzip();
+        let backends = Arc::clone(&self.backends);
         let ledger = Ledger::new(Arc::clone(&home.ledger))?;
-        let pools = Pools::new(views, local(), &ledger)?;
-        let reconciler = Reconciler::new(
-            &home.identity,
-            self.config.ids.clone(),
+        let pools = Pools::new(Arc::clone(&backends), local(), &ledger)?;
+        let reconciler = Reconciler::new(Setup {
+            identity: home.identity.clone(),
+            ids: self.config.ids.clone(),
+            is_agent,
             mirror,
             ledger,
             pools,
-            clock(),
-            fastrand::Rng::new(),
-        );
+            clock: clock(),
+            random: fastrand::Rng::new(),
+        });
         let runner =
             Runner::start(Executor { api, journal, backends, clock: clock() }, &home.identity);
         Ok((runner.map_err(Error::system("start a thread"))?, reconciler))
@@ -296,8 +291,12 @@ impl<'a> Parts<'a> {
             store_name,
             ledger: Arc::clone(&home.ledger),
             local: Arc::clone(local),
-            links: Links::new(&config.state_dir, local.clone()),
-            pools: self.pools.clone(),
+            links: Links::new(
+                &config.state_dir,
+                local.clone(),
+                self.backends.configured().to_vec(),
+            ),
+            backends: Arc::clone(&self.backends),
             reach,
         }
     }
@@ -307,7 +306,13 @@ fn refuse_volatile_ledger(config: &Config, host: &dyn Host) -> Result<(), Config
     let is_volatile =
         config.state_dir.ancestors().find_map(|directory| host.is_volatile(directory).ok())
             == Some(true);
-    if is_volatile && !config.pools.iter().all(|pool| pool.is_volatile) {
+    if is_volatile
+        && !config
+            .pools
+            .iter()
+            .filter(|pool| !pool.policy.is_shared)
+            .all(|pool| pool.directory().is_some_and(|directory| directory.is_volatile))
+    {
         let problem = "it is on a tmpfs, which is emptied at every boot; use a disk, or set volatile = true in every pool";
         return Err(ConfigError::new(format!("state_dir {}", config.state_dir.display()), problem));
     }

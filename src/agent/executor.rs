@@ -9,11 +9,11 @@ use super::job::{Deletion, Failure, Job, MISSING, Outcome, Step, Task};
 use crate::api::{Api, ApiError, Patch, typed};
 use crate::host::Clock;
 use crate::model::{
-    Claim, Event, Notice, ObjectRef, Placement, Reason, Record, Stage, Typed, Volume, VolumeName,
-    keys,
+    Claim, Event, Notice, ObjectRef, OnDelete, Placement, Reason, Record, Stage, Typed, Volume,
+    VolumeName, keys,
 };
 use crate::plan::{PoolIndex, with_finalizer};
-use crate::pool::{Backend, BackendError, Presence, Progress};
+use crate::pool::{Backend, BackendError, Backends, Presence, Progress};
 
 /// A long purge goes to the back of its lane this often, so that short ones pass it.
 const PURGE_SLICE: Duration = Duration::from_millis(250);
@@ -24,7 +24,7 @@ pub struct Executor {
     pub api: Arc<dyn Api>,
     /// In a cluster: where a copy of each event goes, to be read while the API server is away.
     pub journal: Option<Arc<dyn Api>>,
-    pub backends: Vec<Arc<dyn Backend>>,
+    pub backends: Arc<Backends>,
     pub clock: Arc<dyn Clock>,
 }
 
@@ -35,10 +35,11 @@ impl Executor {
 
     fn step(&self, job: Job) -> Result<Step> {
         match job {
-            Job::Observe(pool, expect) => Ok(Step::Observed(
-                pool,
-                self.backend(pool)?.observe(&expect).map_err(|error| error.as_pool_state()),
-            )),
+            Job::Observe(pool, expect) => self
+                .backend(pool)?
+                .observe(&expect)
+                .map(Step::Observed)
+                .map_err(|error| Failure::error("pool", error.as_pool_state())),
             Job::Patch(key, patch) => Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?),
             Job::Announce { event, is_repeat } => {
                 let _ = self.journal.as_deref().map(|journal| announce(journal, &event, is_repeat));
@@ -50,25 +51,39 @@ impl Executor {
             Job::Publish { record, volume } => self.publish(&record, *volume),
             Job::Inspect(deletion) => {
                 // The PV is left alone unless its data can be proved to be its own, or proved gone.
-                self.backend(deletion.pool)?.inspect(&deletion.placement)?;
-                Ok(Step::Then(Job::Confirm(deletion)))
+                let on_delete = match self.backend(deletion.pool)?.inspect(&deletion.placement)? {
+                    Presence::Present(on_delete) => on_delete,
+                    Presence::Trashed | Presence::Gone => OnDelete::Delete,
+                };
+                Ok(Step::Then(Job::Confirm(deletion, on_delete)))
             }
-            Job::Confirm(Deletion { pool, placement, volume }) => {
-                let volume = Some(self.confirm(&placement.name, &volume)?);
-                Ok(Step::Then(Job::Destroy { pool, placement, volume }))
+            Job::Confirm(Deletion { pool, placement, volume }, on_delete) => {
+                let volume = self.confirm(&placement.name, &volume)?;
+                Ok(Step::Then(match on_delete {
+                    OnDelete::Delete => Job::Destroy { pool, placement, volume: Some(volume) },
+                    OnDelete::Archive => Job::Archive { pool, placement, volume },
+                    OnDelete::Retain => Job::Release { volume, is_kept: true },
+                }))
             }
-            Job::WriteOff(name, volume) => {
-                Ok(Step::Then(Job::Release(self.confirm(&name, &volume)?)))
+            Job::Archive { pool, placement, volume } => {
+                self.backend(pool)?.archive(&placement)?;
+                Ok(Step::Then(Job::Release { volume, is_kept: false }))
             }
+            Job::WriteOff(name, volume) => Ok(Step::Then(Job::Release {
+                volume: self.confirm(&name, &volume)?,
+                is_kept: false,
+            })),
             Job::Destroy { pool, placement, volume } => self.destroy(pool, placement, volume),
-            Job::Release(volume) => self.release(volume),
+            Job::Release { volume, is_kept } => {
+                self.release(volume).map(|()| if is_kept { Step::Done } else { Step::Gone })
+            }
             Job::Trace { pool, record } => self.trace(pool, record),
             Job::Tidy { pool, record, was_never_used } => self.tidy(pool, &record, was_never_used),
         }
     }
 
-    fn backend(&self, pool: PoolIndex) -> Result<&dyn Backend> {
-        self.backends.get(pool).map(Arc::as_ref).ok_or(Failure::Stale)
+    fn backend(&self, pool: PoolIndex) -> Result<Arc<dyn Backend>> {
+        self.backends.get(pool).ok_or(Failure::Stale)
     }
 
     fn make(&self, pool: PoolIndex, record: &Record) -> Result<()> {
@@ -77,7 +92,7 @@ impl Executor {
             return Ok(backend.create(&record.spec)?);
         }
         match backend.inspect(&record.spec.placement)? {
-            Presence::Present => Ok(()),
+            Presence::Present(_) => Ok(()),
             Presence::Trashed | Presence::Gone => Err(Failure::error(
                 "vanished",
                 format!(
@@ -161,15 +176,17 @@ impl Executor {
                 (Progress::Unfinished, volume) => {
                     Step::Then(Job::Destroy { pool, placement, volume })
                 }
-                (Progress::Finished, Some(volume)) => Step::Then(Job::Release(volume)),
+                (Progress::Finished, Some(volume)) => {
+                    Step::Then(Job::Release { volume, is_kept: false })
+                }
                 (Progress::Finished, None) => Step::Gone,
             },
         )
     }
 
-    fn release(&self, ObjectRef { key, uid }: ObjectRef) -> Result<Step> {
+    fn release(&self, ObjectRef { key, uid }: ObjectRef) -> Result<()> {
         match self.api.patch(&key, &Patch::DropFinalizer { uid, finalizer: keys::FINALIZER }) {
-            Ok(_) | Err(ApiError::NotFound(_)) => Ok(Step::Gone),
+            Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
@@ -240,7 +257,9 @@ fn announce(api: &dyn Api, event: &Event, is_repeat: bool) -> Result<()> {
 impl From<BackendError> for Failure {
     fn from(error: BackendError) -> Self {
         match error {
-            BackendError::Missing(_) => Self::error(MISSING, format!("the pool is {error}")),
+            BackendError::Missing(_) | BackendError::Unreachable(_) => {
+                Self::error(MISSING, format!("the pool is {error}"))
+            }
             error => Self::error("storage", error.to_string()),
         }
     }

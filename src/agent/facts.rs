@@ -2,54 +2,69 @@
 
 use std::time::Duration;
 
-use crate::model::{BindingMode, Claim, Class, Record, Typed, Volume, VolumeName};
-use crate::plan::{Facts, rank};
+use crate::model::{
+    BindingMode, Claim, Class, Record, Source, Typed, Volume, VolumeName, keys, stable_hash,
+};
+use crate::plan::{FIRST_TAKEOVER, Facts, rank};
 use crate::store::index::{
-    CLAIMS_BY_OWN_VOLUME, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH,
+    CLAIMS_BY_OWN_VOLUME, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH, path_value,
 };
 use crate::store::{Result, View};
 
+/// `waited` says how long it has been the turn of whoever that number stands for.
 pub fn gather(
     cache: &View<'_>,
     node: &str,
     name: &VolumeName,
     record: Option<Record>,
-    waited: Duration,
+    waited: impl FnOnce(u64) -> Duration,
 ) -> Result<Facts> {
     let volume = cache.get::<Volume>(name.as_str())?;
-    let mut facts = Facts {
+    let claim = if volume.is_some() {
+        None
+    } else {
+        cache.find(&CLAIMS_BY_OWN_VOLUME, name.as_str()).next().transpose()?
+    };
+    let waiting = claim.as_ref().filter(|claim| claim.wants_volume());
+    let class = waiting.map(|claim| cache.get::<Class>(claim.class())).transpose()?.flatten();
+    let meta = volume.as_ref().map(Typed::meta).or(claim.as_ref().map(Typed::meta));
+    let annotation = |key| meta.and_then(|meta| meta.annotation(key)).unwrap_or_default();
+    let waited =
+        waited(stable_hash(&[keys::SELECTED_NODE, keys::NODE, keys::TAKEOVERS].map(annotation)));
+    let is_open = waiting.zip(class.as_ref()).is_some_and(|(claim, class)| {
+        claim.selected_node().is_none() && class.binding_mode == BindingMode::Immediate
+    });
+    // A node that owns a volume runs an agent, or once did. That needs no list of nodes, and no lease.
+    let peers = || cache.values(&VOLUMES_BY_NODE).map_while(Result::ok);
+    Ok(Facts {
         name: name.clone(),
-        claim: None,
-        class: None,
+        is_reserved: waiting.map_or(Ok(false), |claim| is_reserved(cache, claim))?,
         overlapped_by: volume
             .as_ref()
             .map(|volume| overlapping(cache, volume))
             .transpose()?
             .flatten(),
+        rank: if is_open || waited >= FIRST_TAKEOVER {
+            rank(name.as_str(), node, peers())
+        } else {
+            0
+        },
+        claim,
+        class,
         volume,
         record,
-        is_reserved: false,
-        rank: 0,
         waited,
-    };
-    if facts.volume.is_none() {
-        facts.claim = cache.find(&CLAIMS_BY_OWN_VOLUME, name.as_str()).next().transpose()?;
-    }
-    if let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_volume()) {
-        facts.class = cache.get::<Class>(claim.class())?;
-        facts.is_reserved = is_reserved(cache, claim)?;
-        if claim.selected_node().is_none()
-            && facts
-                .class
-                .as_ref()
-                .is_some_and(|class| class.binding_mode == BindingMode::Immediate)
-        {
-            // A node that owns a volume runs an agent, or once did. That needs no list of nodes, and no lease.
-            facts.rank =
-                rank(&claim.meta.uid, node, cache.values(&VOLUMES_BY_NODE).map_while(Result::ok));
-        }
-    }
-    Ok(facts)
+    })
+}
+
+/// A volume of holdall's that `source` is, or lies inside.
+pub fn volume_around(cache: &View<'_>, source: &Source) -> Result<Option<String>> {
+    let path = path_value(source);
+    let mut around = path
+        .match_indices('/')
+        .filter_map(|(end, _)| path.get(..=end))
+        .flat_map(|outer| cache.find(&VOLUMES_BY_PATH, outer));
+    Ok(first(&mut around, |volume| volume.owner().is_some())?.map(|volume| volume.meta.name))
 }
 
 fn is_reserved(cache: &View<'_>, claim: &Claim) -> Result<bool> {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::api::Patch;
 use crate::model::{
-    Event, Notice, ObjectKey, ObjectRef, Observation, Placement, Record, Volume, VolumeName,
+    Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Record, Volume,
+    VolumeName,
 };
 use crate::plan::PoolIndex;
 use crate::pool::Expect;
@@ -14,6 +15,7 @@ use crate::pool::Expect;
 pub enum Lane {
     Api,
     Events,
+    Look(PoolIndex),
     Pool(PoolIndex),
     Purge(PoolIndex),
 }
@@ -40,13 +42,22 @@ pub enum Job {
 
     // Deletion.
     Inspect(Deletion),
-    Confirm(Deletion),
+    Confirm(Deletion, OnDelete),
+    Archive {
+        pool: PoolIndex,
+        placement: Placement,
+        volume: ObjectRef,
+    },
     Destroy {
         pool: PoolIndex,
         placement: Placement,
         volume: Option<ObjectRef>,
     },
-    Release(ObjectRef),
+    /// Takes our finalizer off. Data that is kept keeps its record, and becomes an orphan.
+    Release {
+        volume: ObjectRef,
+        is_kept: bool,
+    },
     /// Deletes a PV whose pool has been given up.
     WriteOff(VolumeName, Box<Volume>),
 
@@ -76,11 +87,12 @@ impl Job {
             Self::Announce { .. } => Lane::Events,
             Self::Patch(..)
             | Self::Publish { .. }
-            | Self::Confirm(_)
-            | Self::Release(_)
+            | Self::Confirm(..)
+            | Self::Release { .. }
             | Self::WriteOff(..)
             | Self::Trace { .. } => Lane::Api,
-            Self::Observe(pool, _)
+            Self::Observe(pool, _) => Lane::Look(*pool),
+            Self::Archive { pool, .. }
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
             | Self::Tidy { pool, .. } => Lane::Pool(*pool),
@@ -93,8 +105,7 @@ impl Job {
 #[derive(Clone, Debug)]
 pub enum Purpose {
     Volume(VolumeName),
-    /// The periodic look at a pool.
-    Watch(PoolIndex),
+    Look(PoolIndex),
     /// The event with this identity.
     Event(u64),
 }
@@ -115,7 +126,7 @@ pub struct Outcome {
 pub enum Step {
     Then(Job),
     Done,
-    Observed(PoolIndex, Result<Observation, String>),
+    Observed(Observation),
     Published(Notice),
     /// The volume's data is gone, so its record can go.
     Gone,

@@ -4,6 +4,7 @@ mod backoff;
 mod executor;
 mod facts;
 mod job;
+mod lanes;
 mod mirror;
 mod pools;
 mod queue;
@@ -16,8 +17,8 @@ mod survey;
 
 pub use executor::Executor;
 pub use mirror::{Mirror, trim};
-pub use pools::{Pools, describe_pool, pool_view};
-pub use reconciler::Reconciler;
+pub use pools::{Pools, describe_pool};
+pub use reconciler::{Reconciler, Setup};
 pub use runner::{Handle, Runner};
 pub use status::{Operation, PoolStatus, Status};
 

@@ -1,42 +1,66 @@
 //! The loop's picture of this node's pools.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::PoolStatus;
 use crate::api::Api;
 use crate::api::embedded::Embedded;
-use crate::config::PoolConfig;
-use crate::model::{Id, KnownPool, Node, Observation, Pool, keys};
+use crate::model::{Export, Id, KnownPool, Node, Observation, Pool, Volume, keys};
 use crate::plan::{Health, PoolIndex, PoolView, Trace, expected_id};
-use crate::pool::{Backend, Expect};
-use crate::store::index::VOLUMES_BY_NODE;
+use crate::pool::{Backends, Expect};
+use crate::store::index::{VOLUMES_BY_NODE, VOLUMES_BY_PATH, path_value};
 use crate::store::{self, Ledger, Store};
 
-const LOOK_EVERY: Duration = Duration::from_mins(1);
+/// Each takes threads and connections, and stays until the agent ends.
+const MOST_EXPORTS: usize = 64;
 
 pub struct Pools {
     views: Vec<PoolView>,
+    backends: Arc<Backends>,
     /// Where each pool is recorded as an object.
     local: Arc<Embedded>,
     lost: Vec<Id>,
-    /// Those whose periodic look has not returned. A hung disk must not collect more.
-    looking: Vec<PoolIndex>,
-    next_look: Duration,
 }
 
 impl Pools {
-    pub fn new(views: Vec<PoolView>, local: Arc<Embedded>, ledger: &Ledger) -> store::Result<Self> {
+    pub fn new(
+        backends: Arc<Backends>,
+        local: Arc<Embedded>,
+        ledger: &Ledger,
+    ) -> store::Result<Self> {
         let lost = known_pools(ledger)?
             .into_iter()
             .filter(|pool| pool.is_lost)
             .map(|pool| pool.id)
             .collect();
-        Ok(Self { views, local, lost, looking: Vec::new(), next_look: Duration::ZERO })
+        Ok(Self { views: backends.configured().to_vec(), backends, local, lost })
+    }
+
+    pub fn views(&self) -> &[PoolView] {
+        &self.views
     }
 
     pub fn lost(&self) -> &[Id] {
         &self.lost
+    }
+
+    pub fn is_ready(&self, pool: PoolIndex) -> bool {
+        self.views.get(pool).is_some_and(|view| matches!(view.health, Health::Ready(_)))
+    }
+
+    /// Adds a pool for an export that a class names.
+    pub fn open(&mut self, export: Export) -> Result<(), String> {
+        if self.views.len() >= self.backends.configured().len() + MOST_EXPORTS {
+            return Err(format!(
+                "classes have named more than the limit of {MOST_EXPORTS} exports; restart holdall, or name them in its config"
+            ));
+        }
+        let (view, backend) = self.backends.of_export(export);
+        self.backends.add(backend);
+        self.views.push(view);
+        Ok(())
     }
 
     /// Stops expecting a pool, so that whatever is at its path can become a new one.
@@ -46,59 +70,21 @@ impl Pools {
             .map_err(|error| error.to_string())?
             .into_iter()
             .find(|pool| pool.name == name && !pool.is_lost);
-        let expected = view.as_ref().and_then(|view| {
-            Some(KnownPool {
-                id: view.id.clone()?,
-                name: name.to_owned(),
-                root: view.root.clone(),
-                is_lost: false,
-            })
-        });
+        let expected = view.as_ref().and_then(|view| Some(known_as(view, view.id.clone()?)));
         let pool = expected
             .or(known)
             .ok_or_else(|| format!("this node expects no pool named {name:?}"))?;
-        self.lost.push(pool.id.clone());
+        let id = pool.id.clone();
         ledger.lose(pool).map_err(|error| error.to_string())?;
+        self.lost.push(id);
         if let Some(view) = view {
             (view.id, view.health) = (None, Health::Unobserved);
         }
-        self.look_soon();
         Ok(())
     }
 
-    pub fn views(&self) -> &[PoolView] {
-        &self.views
-    }
-
-    pub fn next_look(&self) -> Duration {
-        self.next_look
-    }
-
-    pub fn look_soon(&mut self) {
-        self.next_look = Duration::ZERO;
-    }
-
-    /// The pools whose periodic look is due. Each must be followed by [`Self::looked`].
-    pub fn due(&mut self, node: Option<&Node>, now: Duration) -> Vec<PoolIndex> {
-        if now < self.next_look {
-            return Vec::new();
-        }
-        self.next_look = now + LOOK_EVERY;
-        let is_due = |(index, view): &(PoolIndex, &PoolView)| {
-            node.is_some_and(|node| view.is_on(node)) && !self.looking.contains(index)
-        };
-        let due: Vec<_> =
-            self.views.iter().enumerate().filter(is_due).map(|(index, _)| index).collect();
-        self.looking.extend(&due);
-        due
-    }
-
-    pub fn looked(&mut self, pool: PoolIndex) {
-        self.looking.retain(|looking| *looking != pool);
-    }
-
-    /// What a look at the pool should find. The ledger and this node's PVs both remember a pool,
-    /// so that losing one of them does not turn an unmounted disk into a new pool.
+    /// What a look at the pool should find. The ledger and the PVs both remember a pool, so that
+    /// neither a lost ledger nor a new node takes an unmounted disk for a new pool.
     pub fn expect(
         &mut self,
         pool: PoolIndex,
@@ -107,61 +93,62 @@ impl Pools {
         ledger: &Ledger,
         cache: &Store,
     ) -> store::Result<Expect> {
-        if self
-            .views
-            .get(pool)
-            .is_some_and(|view| view.id.is_none() && view.health == Health::Unobserved)
-        {
-            let id = self.remembered_id(pool, node_name, ledger, cache)?;
-            if let Some(view) = self.views.get_mut(pool) {
-                view.id = id;
+        let Some(view) = self.views.get(pool) else { return Ok(Expect::Existing) };
+        let mut id = view.id.clone();
+        if id.is_none() && view.health == Health::Unobserved {
+            let trace = |KnownPool { id, name, root, is_lost }: &KnownPool| {
+                let trace = Trace {
+                    id,
+                    name,
+                    source: root,
+                    is_root: true,
+                    has_volumes: ledger.tally(id).volumes > 0,
+                };
+                expected_id(view, &self.views, &trace).filter(|_| !is_lost)
+            };
+            id = known_pools(ledger)?.iter().find_map(trace);
+            if id.is_none() {
+                id = cache.read(|cache| {
+                    self.first_trace(view, cache.find(&VOLUMES_BY_NODE, node_name))
+                })?;
             }
         }
-        Ok(match self.views.get(pool) {
-            Some(PoolView { id: Some(id), .. }) => Expect::Known(id.clone()),
-            Some(view) if node.is_some_and(|node| view.is_on(node)) => Expect::New,
-            _ => Expect::Existing,
-        })
+        // Another node may have begun to use it at any time.
+        if id.is_none() && view.policy.is_shared {
+            id = cache.read(|cache| {
+                self.first_trace(
+                    view,
+                    cache.search(&VOLUMES_BY_PATH, &path_value(&view.root), None),
+                )
+            })?;
+        }
+        let unknown =
+            if node.is_some_and(|node| view.is_on(node)) { Expect::New } else { Expect::Existing };
+        self.views.get_mut(pool).into_iter().for_each(|view| view.id.clone_from(&id));
+        Ok(id.map_or(unknown, Expect::Known))
     }
 
-    fn remembered_id(
+    fn first_trace(
         &self,
-        pool: PoolIndex,
-        node_name: &str,
-        ledger: &Ledger,
-        cache: &Store,
+        view: &PoolView,
+        volumes: impl Iterator<Item = store::Result<Volume>>,
     ) -> store::Result<Option<Id>> {
-        let Some(view) = self.views.get(pool) else { return Ok(None) };
-        let known = known_pools(ledger)?;
-        let from_ledger = known.iter().filter(|pool| !pool.is_lost).find_map(
-            |KnownPool { id, name, root, .. }| {
-                expected_id(
-                    view,
-                    &self.views,
-                    &Trace { id, name, source: root, has_volumes: ledger.tally(id).volumes > 0 },
-                )
-            },
-        );
-        if from_ledger.is_some() {
-            return Ok(from_ledger);
-        }
-        cache.read(|cache| {
-            for volume in cache.find(&VOLUMES_BY_NODE, node_name) {
-                let volume = volume?;
-                if let (Some(id), Some(name), Some(source)) =
-                    (volume.pool_id(), volume.meta.annotation(keys::POOL), &volume.source)
-                    && !self.lost.contains(&id)
-                    && let Some(id) = expected_id(
-                        view,
-                        &self.views,
-                        &Trace { id: &id, name, source, has_volumes: true },
-                    )
-                {
-                    return Ok(Some(id));
-                }
-            }
-            Ok(None)
-        })
+        let trace = |volume: Volume| {
+            let id = volume.pool_id().filter(|id| {
+                !self.lost.contains(id) && volume.is_shared() == view.policy.is_shared
+            })?;
+            let (name, root) = (
+                volume.meta.annotation(keys::POOL).unwrap_or_default(),
+                volume.export().map(|export| export.root()),
+            );
+            let source = root.as_ref().or(volume.source.as_ref())?;
+            expected_id(
+                view,
+                &self.views,
+                &Trace { id: &id, name, source, is_root: root.is_some(), has_volumes: true },
+            )
+        };
+        volumes.map(|volume| volume.map(trace)).find_map(Result::transpose).transpose()
     }
 
     /// Takes in an observation, and says whether the pool has just come back.
@@ -177,13 +164,13 @@ impl Pools {
         let before = view.health.clone();
         view.observed_at = now;
         view.health = match (found, &before) {
-            (Ok(Observation { id, space }), _) => {
+            (Ok(Observation { id, space, mount_warning }), _) => {
                 if !matches!(before, Health::Ready(_)) {
                     log::info!("pool {} is ready at {}", view.name, view.root);
                 }
                 // A disk that was given up may come back.
                 self.lost.retain(|lost| *lost != id);
-                view.id = Some(id);
+                (view.id, view.mount_warning) = (Some(id), mount_warning);
                 Health::Ready(space)
             }
             (Err(why), Health::Unusable { since, .. }) => Health::Unusable { why, since: *since },
@@ -208,28 +195,26 @@ impl Pools {
         found: Observation,
         ledger: &Ledger,
     ) -> Result<Observation, String> {
-        let Some(view) =
-            self.views.get(pool).filter(|view| !matches!(view.health, Health::Ready(_)))
-        else {
+        let Some(view) = self.views.get(pool).filter(|_| !self.is_ready(pool)) else {
             return Ok(found);
         };
-        if let Some(twin) = self
-            .views
-            .iter()
-            .find(|other| other.name != view.name && other.id.as_ref() == Some(&found.id))
+        // One export may well go by two names. Two directories with one id are a pool and its copy.
+        let is_twin = |other: &&PoolView| {
+            other.name != view.name
+                && other.id.as_ref() == Some(&found.id)
+                && other.root.local_path().is_some()
+        };
+        if let Some(twin) =
+            self.views.iter().find(is_twin).filter(|_| view.root.local_path().is_some())
         {
             return Err(format!(
                 "unusable: it has the id of pool {}; remove the copy from the config",
                 twin.name
             ));
         }
-        let known = KnownPool {
-            id: found.id.clone(),
-            name: view.name.clone(),
-            root: view.root.clone(),
-            is_lost: false,
-        };
-        ledger.remember(&known).map_err(|error| format!("unusable: {error}"))?;
+        ledger
+            .remember(&known_as(view, found.id.clone()))
+            .map_err(|error| format!("unusable: {error}"))?;
         Ok(found)
     }
 
@@ -238,24 +223,22 @@ impl Pools {
             view: view.clone(),
             tally: view.id.as_ref().map(|id| ledger.tally(id)).unwrap_or_default(),
         };
-        self.views.iter().filter(|view| view.health != Health::Unobserved).map(status).collect()
+        // By name, since classes may reach one export through different ports.
+        let observed = self.views.iter().filter(|view| view.health != Health::Unobserved);
+        observed
+            .map(|view| (&view.name, status(view)))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
+}
+
+fn known_as(view: &PoolView, id: Id) -> KnownPool {
+    KnownPool { id, name: view.name.clone(), root: view.root.clone(), is_lost: false }
 }
 
 fn known_pools(ledger: &Ledger) -> store::Result<Vec<KnownPool>> {
     ledger.read(|ledger| ledger.rows(None).collect())
-}
-
-pub fn pool_view(config: &PoolConfig, backend: &dyn Backend) -> PoolView {
-    PoolView {
-        name: config.name.clone(),
-        root: backend.root(),
-        access_modes: backend.access_modes(),
-        policy: config.policy.clone(),
-        id: None,
-        health: Health::Unobserved,
-        observed_at: Duration::ZERO,
-    }
 }
 
 /// `pool` brought up to date with `view`.

@@ -9,7 +9,7 @@ use super::job::Lane;
 use crate::model::VolumeName;
 
 /// How many volumes may be at work for one lane. The rest wait their turn.
-pub const MOST_RUNNING: usize = 64;
+const MOST_RUNNING: usize = 64;
 /// Past this many, a waiting volume is forgotten, and a survey of the cache finds it again.
 const MOST_WAITING: usize = 1024;
 
@@ -28,7 +28,8 @@ enum State {
 
 struct Entry {
     state: State,
-    since: Duration,
+    /// Whose turn it is, and since when.
+    turn: Option<(u64, Duration)>,
     setbacks: u32,
     /// The operation that last succeeded, and when it may be repeated.
     last: Option<(Operation, Duration)>,
@@ -37,8 +38,15 @@ struct Entry {
 #[derive(Default)]
 struct Turnstile {
     running: usize,
+    is_held: bool,
     parked: VecDeque<VolumeName>,
     has_overflowed: bool,
+}
+
+impl Turnstile {
+    fn is_open(&self) -> bool {
+        self.running < MOST_RUNNING && !self.is_held
+    }
 }
 
 pub struct Queue {
@@ -58,24 +66,24 @@ impl Queue {
     }
 
     /// Plans the volume now, unless it is waiting for a reason.
-    pub fn add(&mut self, name: VolumeName, now: Duration) {
+    pub fn add(&mut self, name: VolumeName) {
         if !self.entries.contains_key(&name) {
             self.entries.insert(
                 name.clone(),
-                Entry { state: State::Ready, since: now, setbacks: 0, last: None },
+                Entry { state: State::Ready, turn: None, setbacks: 0, last: None },
             );
             self.ready.push_back(name);
         }
     }
 
     /// Plans the volume now, since something about it has changed.
-    pub fn wake(&mut self, name: VolumeName, now: Duration) {
+    pub fn wake(&mut self, name: VolumeName) {
         match self.entries.get(&name).map(|entry| entry.state) {
             Some(State::Sleeping(until)) => {
                 self.sleeping.remove(&(until, name.clone()));
                 self.make_ready(name);
             }
-            _ => self.add(name, now),
+            _ => self.add(name),
         }
     }
 
@@ -85,14 +93,19 @@ impl Queue {
         }
     }
 
-    /// The next volume to plan, and how long it has had work outstanding.
-    /// The caller then says what became of it.
-    pub fn pop(&mut self, now: Duration) -> Option<(VolumeName, Duration)> {
+    /// The next volume to plan. The caller then says what became of it.
+    pub fn pop(&mut self, now: Duration) -> Option<VolumeName> {
         let name =
             self.ready.pop_front().or_else(|| self.pop_due(now)).or_else(|| self.unpark(now))?;
-        let entry = self.entries.get_mut(&name)?;
-        entry.state = State::Ready;
-        Some((name, now.saturating_sub(entry.since)))
+        self.set(&name, State::Ready);
+        Some(name)
+    }
+
+    /// How long the volume has had work outstanding with the same `actor` to do it.
+    pub fn waited(&mut self, name: &VolumeName, actor: u64, now: Duration) -> Duration {
+        let Some(entry) = self.entries.get_mut(name) else { return Duration::ZERO };
+        entry.turn.take_if(|(earlier, _)| *earlier != actor);
+        now.saturating_sub(entry.turn.get_or_insert((actor, now)).1)
     }
 
     fn pop_due(&mut self, now: Duration) -> Option<VolumeName> {
@@ -101,10 +114,8 @@ impl Queue {
     }
 
     fn unpark(&mut self, now: Duration) -> Option<VolumeName> {
-        let lane = self
-            .lanes
-            .values_mut()
-            .find(|lane| lane.running < MOST_RUNNING && !lane.parked.is_empty())?;
+        let lane =
+            self.lanes.values_mut().find(|lane| lane.is_open() && !lane.parked.is_empty())?;
         if lane.parked.len() == 1 && std::mem::take(&mut lane.has_overflowed) {
             self.survey_at = Some(now);
         }
@@ -154,37 +165,49 @@ impl Queue {
             return false;
         }
         let turnstile = self.lanes.entry(lane).or_default();
-        let is_admitted = turnstile.running < MOST_RUNNING;
+        let is_admitted = turnstile.is_open();
         if is_admitted {
             turnstile.running += 1;
             self.set(name, State::Running(lane));
-        } else if turnstile.parked.len() < MOST_WAITING {
+        } else {
+            self.park(name, lane, now);
+        }
+        is_admitted
+    }
+
+    /// Keeps the volume from being planned until the lane is released.
+    pub fn hold(&mut self, name: &VolumeName, lane: Lane, now: Duration) {
+        self.lanes.entry(lane).or_default().is_held = true;
+        self.park(name, lane, now);
+    }
+
+    pub fn release(&mut self, lane: Lane) {
+        self.lanes.entry(lane).or_default().is_held = false;
+    }
+
+    fn park(&mut self, name: &VolumeName, lane: Lane, now: Duration) {
+        let turnstile = self.lanes.entry(lane).or_default();
+        if turnstile.parked.len() < MOST_WAITING {
             turnstile.parked.push_back(name.clone());
             self.set(name, State::Parked);
         } else {
             turnstile.has_overflowed = true;
             self.forget(name, now + LONGEST_RETRY);
         }
-        is_admitted
     }
 
     /// The volume's operation has succeeded, so it is planned again.
     pub fn succeed(&mut self, name: VolumeName, operation: Operation, now: Duration) {
         self.leave_lane(&name);
-        if operation != Operation::Observe {
-            let is_repeat = self
-                .entries
-                .get(&name)
-                .and_then(|entry| entry.last)
-                .is_some_and(|(last, _)| last == operation);
-            if let Some(entry) = self.entries.get_mut(&name).filter(|_| !is_repeat) {
-                entry.setbacks = 0;
-            }
-            let until = now + self.setback(&name, FIRST_REPEAT);
-            self.entries
-                .entry(name.clone())
-                .and_modify(|entry| entry.last = Some((operation, until)));
+        if let Some(entry) = self
+            .entries
+            .get_mut(&name)
+            .filter(|entry| entry.last.is_none_or(|(last, _)| last != operation))
+        {
+            entry.setbacks = 0;
         }
+        let until = now + self.setback(&name, FIRST_REPEAT);
+        self.entries.entry(name.clone()).and_modify(|entry| entry.last = Some((operation, until)));
         self.make_ready(name);
     }
 
@@ -218,7 +241,7 @@ impl Queue {
         self.survey_at = Some(self.survey_at.map_or(survey_at, |at| at.min(survey_at)));
     }
 
-    fn make_ready(&mut self, name: VolumeName) {
+    pub fn make_ready(&mut self, name: VolumeName) {
         self.set(&name, State::Ready);
         self.ready.push_back(name);
     }
@@ -242,13 +265,13 @@ mod tests {
 
     fn queue_of(count: usize) -> Queue {
         let mut queue = Queue::new(fastrand::Rng::with_seed(1));
-        (0..count).for_each(|number| queue.add(name(number), START));
+        (0..count).for_each(|number| queue.add(name(number)));
         queue
     }
 
     fn admit_all(queue: &mut Queue, lane: Lane) -> Vec<VolumeName> {
         let mut admitted = Vec::new();
-        while let Some((name, _)) = queue.pop(START) {
+        while let Some(name) = queue.pop(START) {
             if queue.admit(&name, Operation::Provision, lane, START) {
                 admitted.push(name);
             }
@@ -260,7 +283,7 @@ mod tests {
     fn a_failing_volume_is_retried_for_ever_at_a_capped_delay() {
         let (mut queue, mut now) = (queue_of(1), START);
         for attempt in 0..100 {
-            let (name, _) = queue.pop(now).unwrap();
+            let name = queue.pop(now).unwrap();
             queue.retry(name, now, Duration::ZERO);
             assert_eq!(queue.pop(now), None);
             let delay = queue.next_due().unwrap().saturating_sub(now);
@@ -276,11 +299,11 @@ mod tests {
     fn a_change_cuts_a_backoff_short_but_starts_no_second_operation() {
         let mut queue = queue_of(1);
         assert_eq!(admit_all(&mut queue, Lane::Api), [name(0)]);
-        queue.wake(name(0), START);
+        queue.wake(name(0));
         assert_eq!(queue.pop(START), None);
         queue.retry(name(0), START, Duration::from_secs(90));
         assert_eq!(queue.next_due(), Some(Duration::from_secs(90)));
-        queue.wake(name(0), START);
+        queue.wake(name(0));
         assert_eq!(admit_all(&mut queue, Lane::Api), [name(0)]);
     }
 
@@ -298,7 +321,7 @@ mod tests {
         let mut queue = queue_of(5000);
         assert_eq!(admit_all(&mut queue, Lane::Pool(0)).len(), MOST_RUNNING);
         assert_eq!(queue.entries.len(), MOST_RUNNING + MOST_WAITING);
-        queue.add(name(9999), START);
+        queue.add(name(9999));
         assert_eq!(admit_all(&mut queue, Lane::Pool(1)), [name(9999)]);
     }
 

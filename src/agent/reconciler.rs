@@ -4,13 +4,14 @@
 
 mod act;
 mod conclude;
+mod look;
 mod obey;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::job::{Job, Purpose, Task};
+use super::job::Task;
 use super::queue::Queue;
 use super::recorder::{Recorder, Recurrence};
 use super::status::Counters;
@@ -18,10 +19,9 @@ use super::survey::Survey;
 use super::{Input, Mirror, Operation, Pools, Status, facts};
 use crate::host::Clock;
 use crate::model::{
-    Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Record, VolumeName,
+    Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Record, Typed, VolumeName,
 };
-use crate::plan::{self, Plan, PoolIndex, Site};
-use crate::pool::Expect;
+use crate::plan::{self, Facts, Plan, PoolIndex, Site};
 use crate::store::{self, Ledger};
 
 /// What a step asks of whoever drives it.
@@ -34,6 +34,7 @@ pub struct Effects {
 /// An operation under way.
 struct Running {
     operation: Operation,
+    pool: Option<PoolIndex>,
     started: Duration,
     /// Where, and as what, a failure is reported.
     audience: Option<(ObjectRef, Reason)>,
@@ -47,6 +48,8 @@ pub struct Reconciler {
     mirror: Mirror,
     ledger: Ledger,
     pools: Pools,
+    looks: look::Looks,
+    is_agent: bool,
     node: Option<Node>,
     queue: Queue,
     survey: Survey,
@@ -62,18 +65,27 @@ pub struct Reconciler {
     effects: Effects,
 }
 
+/// All that a loop is made of.
+pub struct Setup {
+    pub identity: Identity,
+    pub ids: IdMaps,
+    /// If not, it lasts for one command.
+    pub is_agent: bool,
+    pub mirror: Mirror,
+    pub ledger: Ledger,
+    pub pools: Pools,
+    pub clock: Arc<dyn Clock>,
+    pub random: fastrand::Rng,
+}
+
 impl Reconciler {
     pub fn new(
-        identity: &Identity,
-        ids: IdMaps,
-        mirror: Mirror,
-        ledger: Ledger,
-        pools: Pools,
-        clock: Arc<dyn Clock>,
-        random: fastrand::Rng,
+        Setup { identity, ids, is_agent, mirror, ledger, pools, clock, random }: Setup,
     ) -> Self {
         Self {
-            node_name: identity.node.clone(),
+            node_name: identity.node,
+            is_agent,
+            looks: look::Looks::new(is_agent),
             mode: identity.mode,
             ids,
             waiting: BTreeMap::new(),
@@ -91,6 +103,10 @@ impl Reconciler {
             entries: Vec::new(),
             effects: Effects::default(),
         }
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.is_agent
     }
 
     pub fn step(&mut self, inputs: impl IntoIterator<Item = Input>) -> Effects {
@@ -120,7 +136,7 @@ impl Reconciler {
     pub fn next_due(&self) -> Option<Duration> {
         self.mirror.cluster().ok()?;
         let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
-        [survey, self.queue.next_due(), Some(self.pools.next_look())].into_iter().flatten().min()
+        [survey, self.queue.next_due(), self.looks.next_due()].into_iter().flatten().min()
     }
 
     fn status(&self) -> Status {
@@ -153,25 +169,14 @@ impl Reconciler {
         if std::mem::take(&mut self.is_shaken) {
             self.take_stock()?;
         }
-        affected.volumes.into_iter().for_each(|name| self.queue.wake(name, now));
+        affected.volumes.into_iter().for_each(|name| self.queue.wake(name));
         if let Err(error) = self.advance_survey(now) {
             self.survey = Survey::Finished;
             self.fail_unless_alone(error)?;
         }
-        for pool in self.pools.due(self.node.as_ref(), now) {
-            match self.expect(pool) {
-                Ok(expect) => self
-                    .effects
-                    .tasks
-                    .push(Task { purpose: Purpose::Watch(pool), job: Job::Observe(pool, expect) }),
-                Err(error) => {
-                    log::error!("{error}");
-                    self.pools.looked(pool);
-                }
-            }
-        }
-        while let Some((name, waited)) = self.queue.pop(now) {
-            if let Err(error) = self.plan(&name, &cluster, waited, now) {
+        self.look_where_due(now);
+        while let Some(name) = self.queue.pop(now) {
+            if let Err(error) = self.plan(&name, &cluster, now) {
                 self.answer(&name, &Err(error.to_string()));
                 self.queue.retry(name, now, Duration::ZERO);
                 self.fail_unless_alone(error)?;
@@ -195,7 +200,7 @@ impl Reconciler {
             log::warn!("{}", self.no_such_node());
         }
         if node != self.node {
-            self.pools.look_soon();
+            self.looks.hasten();
         }
         self.node = node;
         self.queue.wake_all();
@@ -211,29 +216,21 @@ impl Reconciler {
             self.survey = Survey::START;
         }
         let names = if self.survey.reads_ledger() {
-            self.ledger.read(|ledger| self.survey.advance(ledger, &self.node_name)).unwrap_or_else(
-                |error| {
-                    log::error!("cannot survey the ledger: {error}");
-                    self.survey = Survey::Finished;
-                    Vec::new()
-                },
-            )
+            self.ledger.read(|ledger| self.survey.advance(ledger)).unwrap_or_else(|error| {
+                log::error!("cannot survey the ledger: {error}");
+                self.survey = Survey::Finished;
+                Vec::new()
+            })
         } else {
-            self.mirror.store().read(|cache| self.survey.advance(cache, &self.node_name))?
+            self.mirror.store().read(|cache| self.survey.advance(cache))?
         };
         for name in names {
-            self.queue.add(name, now);
+            self.queue.add(name);
         }
         Ok(())
     }
 
-    fn plan(
-        &mut self,
-        name: &VolumeName,
-        cluster: &Id,
-        waited: Duration,
-        now: Duration,
-    ) -> store::Result<()> {
+    fn plan(&mut self, name: &VolumeName, cluster: &Id, now: Duration) -> store::Result<()> {
         let record = match self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())) {
             Ok(record) => record,
             Err(error) => {
@@ -243,6 +240,7 @@ impl Reconciler {
                 return Ok(());
             }
         };
+        let waited = |actor| self.queue.waited(name, actor, now);
         let facts = self
             .mirror
             .store()
@@ -263,25 +261,41 @@ impl Reconciler {
                 self.answer(name, &Ok(()));
                 self.queue.settle(facts.name, now)
             }
-            Plan::Yield(delay) => self.queue.sleep(facts.name, now + delay),
-            Plan::Blocked(notice) => {
-                self.answer(name, &Err(notice.message.clone()));
-                self.announce(notice, Recurrence::Standing);
-                self.queue.retry(facts.name, now, Duration::ZERO);
+            Plan::Yield(delay) => {
+                self.answer(name, &Err("another node has the first turn".to_owned()));
+                self.queue.sleep(facts.name, now + delay)
             }
+            Plan::Blocked(notice) => self.block(facts.name, notice, now),
+            Plan::Observe(pool) => self.look_for(name, pool, now),
+            Plan::Open(export) => self.open(facts, export, now)?,
             Plan::Act(action) => self.act(&facts, action, now),
         }
         Ok(())
     }
 
-    fn expect(&mut self, pool: PoolIndex) -> store::Result<Expect> {
-        self.pools.expect(
-            pool,
-            &self.node_name,
-            self.node.as_ref(),
-            &self.ledger,
-            self.mirror.store(),
-        )
+    fn block(&mut self, name: VolumeName, notice: Notice, now: Duration) {
+        self.answer(&name, &Err(notice.message.clone()));
+        self.announce(notice, Recurrence::Standing);
+        self.queue.retry(name, now, Duration::ZERO);
+    }
+
+    fn open(&mut self, facts: Facts, export: Export, now: Duration) -> store::Result<()> {
+        let opened =
+            match self.mirror.store().read(|cache| facts::volume_around(cache, &export.root()))? {
+                Some(outer) => Err(format!(
+                    "{} lies inside volume {outer}; name a share of its own",
+                    export.root()
+                )),
+                None => self.pools.open(export),
+            };
+        match (opened, audience(&facts)) {
+            (Ok(()), _) => self.queue.make_ready(facts.name),
+            (Err(why), Some((about, reason))) => {
+                self.block(facts.name, Notice::new(about, reason, why), now)
+            }
+            (Err(_), None) => self.queue.retry(facts.name, now, Duration::ZERO),
+        }
+        Ok(())
     }
 
     fn announce(&mut self, notice: Notice, recurrence: Recurrence) {
@@ -294,4 +308,13 @@ impl Reconciler {
         );
         self.effects.tasks.extend(task);
     }
+}
+
+/// Where, and as what, trouble with a volume is reported.
+fn audience(facts: &Facts) -> Option<(ObjectRef, Reason)> {
+    let volume = facts.volume.as_ref().filter(|volume| volume.awaits_deletion());
+    let claim = facts.claim.as_ref().filter(|claim| claim.wants_volume());
+    volume
+        .map(|volume| (volume.reference(), Reason::VolumeFailedDelete))
+        .or_else(|| Some((claim?.reference(), Reason::ProvisioningFailed)))
 }

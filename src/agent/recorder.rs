@@ -7,7 +7,7 @@ use super::job::{Job, Purpose, Task};
 use crate::model::{Event, Meta, Notice, Timestamp, stable_hash};
 
 /// How many events may be on their way. Past it they are dropped; a lasting trouble is announced later.
-pub const MOST_UNSENT: usize = 512;
+const MOST_UNSENT: usize = 512;
 const MOST_REMEMBERED: usize = 4096;
 /// The API server forgets an event after an hour.
 const REFRESH_AFTER: Duration = Duration::from_mins(45);

@@ -11,9 +11,9 @@ use crate::store::{Store, Tally};
 /// One action from its first step to its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Operation {
-    Observe,
     SelectNode,
     HandBack,
+    TakeOver,
     Provision,
     Note,
     Finalizer,
@@ -23,9 +23,10 @@ pub enum Operation {
 
 impl Operation {
     /// Those that users would count, by their names in metrics.
-    pub const COUNTED: [(Self, &str); 6] = [
+    pub const COUNTED: [(Self, &str); 7] = [
         (Self::SelectNode, "select_node"),
         (Self::HandBack, "hand_back"),
+        (Self::TakeOver, "take_over"),
         (Self::Provision, "provision"),
         (Self::Finalizer, "finalizer"),
         (Self::Delete, "delete"),

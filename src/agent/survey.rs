@@ -1,7 +1,7 @@
 //! A walk over everything that could need work, a slice at a time.
 
 use crate::model::{Claim, Record, Volume, VolumeName};
-use crate::store::index::{VOLUMES_BY_NODE, WAITING_CLAIMS_BY_CLASS};
+use crate::store::index::{VOLUMES_WITH_CHORES, WAITING_CLAIMS_BY_CLASS};
 use crate::store::{Result, View};
 
 const SLICE: usize = 128;
@@ -28,7 +28,7 @@ impl Survey {
     }
 
     /// The next volumes to plan. `view` is of the ledger or the cache, as [`Self::reads_ledger`] says.
-    pub fn advance(&mut self, view: &View<'_>, node: &str) -> Result<Vec<VolumeName>> {
+    pub fn advance(&mut self, view: &View<'_>) -> Result<Vec<VolumeName>> {
         let names;
         (names, *self) = match self {
             Self::Claims(after) => {
@@ -39,8 +39,9 @@ impl Survey {
                 (names, last.map_or(Self::Volumes(None), |last| Self::Claims(Some(last.into()))))
             }
             Self::Volumes(after) => {
-                let own = view.find_after(&VOLUMES_BY_NODE, node, after.as_deref());
-                let (names, last) = slice(own, |volume| VolumeName::parse(&volume.meta.name))?;
+                let unsettled = view.search(&VOLUMES_WITH_CHORES, "", after.as_deref());
+                let (names, last) =
+                    slice(unsettled, |volume| VolumeName::parse(&volume.meta.name))?;
                 (names, last.map_or(Self::Records(None), |last| Self::Volumes(Some(last.into()))))
             }
             Self::Records(after) => {

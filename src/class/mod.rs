@@ -1,20 +1,61 @@
 //! What a claim and its class ask for, or why it cannot be given.
 
 mod parameters;
+mod pattern;
 
-use crate::model::names::{LONGEST_FILE_NAME, OWNED_DIRECTORY, VOLUMES_DIRECTORY};
+use crate::model::names::{OWNED_DIRECTORY, VOLUMES_DIRECTORY};
 use crate::model::{Access, AccessModes, Claim, Class, Owner, Quantity, RelativePath, UnmappedId};
-use crate::model::{Mode, VolumeMode, VolumeName, keys};
+use crate::model::{Export, Mode, OnDelete, Source, VolumeMode, VolumeName, keys};
 use parameters::{Parameters, parse_id, parse_mode};
+
+/// Where a class puts its volumes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The first local pool that has room.
+    AnyLocal,
+    Pool(String),
+    Export(Export),
+}
 
 /// A servable wish for a volume, before a pool is chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
-    /// `None` takes the first local pool with room.
-    pub pool: Option<String>,
-    pub directory: RelativePath,
+    pub target: Target,
+    directory: RelativePath,
     pub size: Quantity,
     pub access: Access,
+    pub on_delete: OnDelete,
+}
+
+impl Request {
+    /// The volume's directory, from the root of its pool.
+    pub fn directory_in(&self, root: &Source, mode: Mode) -> Result<RelativePath, Refusal> {
+        let (path, Access { owner, mode: bits }) = (&self.directory, self.access);
+        let shelf = match root.local_path() {
+            // With no kubelet to mount it, a service reaches its volume by path.
+            Some(_)
+                if mode == Mode::Standalone
+                    && owner.uid.is_some()
+                    && bits.trailing_zeros() >= 3 =>
+            {
+                OWNED_DIRECTORY
+            }
+            Some(_) => VOLUMES_DIRECTORY,
+            // An export may serve as a local pool too, and those directories are closed to the nodes that mount it.
+            None if path
+                .components()
+                .next()
+                .is_some_and(|first| [OWNED_DIRECTORY, VOLUMES_DIRECTORY].contains(&first)) =>
+            {
+                return Err(Refusal::Directory(format!(
+                    "{path} starts with a name that is kept for local volumes"
+                )));
+            }
+            None => return Ok(path.clone()),
+        };
+        RelativePath::parse(&format!("{shelf}/{path}"))
+            .ok_or_else(|| Refusal::Directory("it is too deep".to_owned()))
+    }
 }
 
 /// Why no node could serve a claim.
@@ -38,8 +79,10 @@ pub enum Refusal {
     DataSource(String),
     #[error("the requested size must be at least 1 byte and less than 8Ei")]
     Size,
-    #[error("the claim's namespace and name cannot name a directory")]
-    Directory,
+    #[error("the volume's directory cannot be named: {0}")]
+    Directory(String),
+    #[error("class {class}: {problem}")]
+    Export { class: String, problem: String },
     #[error(
         "the class has enforce: always, and holdall cannot limit a volume's size; use a class with enforce: auto"
     )]
@@ -54,36 +97,25 @@ pub enum Refusal {
     Unmapped(#[from] UnmappedId),
 }
 
-/// The pool that a class names, once all its parameters are known to be good.
-pub fn pool_of(class: &Class) -> Result<Option<String>, Refusal> {
-    Parameters::parse(class).map(|parameters| parameters.pool)
+/// Where a class puts its volumes, once all its parameters are known to be good.
+pub fn target_of(class: &Class) -> Result<Target, Refusal> {
+    Parameters::parse(class).map(|parameters| parameters.target)
 }
 
-pub fn request(
-    claim: &Claim,
-    class: &Class,
-    name: &VolumeName,
-    mode: Mode,
-) -> Result<Request, Refusal> {
+pub fn request(claim: &Claim, class: &Class, name: &VolumeName) -> Result<Request, Refusal> {
     refuse_unsupported(claim)?;
-    let parameters = Parameters::parse(class)?;
-    if parameters.must_enforce {
+    let Parameters { target, must_enforce, pattern, access, on_delete } = Parameters::parse(class)?;
+    if must_enforce {
         return Err(Refusal::Enforce);
     }
-    let access = override_access(claim, parameters.access)?;
-    // With no kubelet to mount it, a service reaches its volume by path.
-    let is_owned =
-        mode == Mode::Standalone && access.owner.uid.is_some() && access.mode.trailing_zeros() >= 3;
     Ok(Request {
-        access,
-        pool: parameters.pool,
-        directory: directory(
-            if is_owned { OWNED_DIRECTORY } else { VOLUMES_DIRECTORY },
-            claim,
-            name,
-        )
-        .ok_or(Refusal::Directory)?,
+        target,
+        directory: pattern
+            .directory([&claim.meta.namespace, &claim.meta.name, name.as_str()])
+            .map_err(Refusal::Directory)?,
         size: claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?,
+        access: override_access(claim, access)?,
+        on_delete,
     })
 }
 
@@ -110,6 +142,8 @@ fn override_access(claim: &Claim, class: Access) -> Result<Access, Refusal> {
             keys::GID => gid = Some(parse_id(value).map_err(bad)?),
             // A tenant may not set the setuid, setgid or sticky bit.
             keys::MODE => mode = parse_mode(value, 0o777).map_err(bad)?,
+            // Those of a takeover.
+            keys::NODE | keys::TAKEOVERS => {}
             _ => {
                 // A mistyped mode must not leave a volume open to all.
                 if let Some(word) = name.strip_prefix("holdall.internal/") {
@@ -124,13 +158,6 @@ fn override_access(claim: &Claim, class: Access) -> Result<Access, Refusal> {
 
 fn bad_value(setting: String, value: &str, advice: String) -> Refusal {
     Refusal::BadValue { setting, value: value.chars().take(64).collect(), advice }
-}
-
-/// The volume's name comes first, so the directory stays unique when it is cut to fit.
-fn directory(parent: &str, claim: &Claim, name: &VolumeName) -> Option<RelativePath> {
-    let mut leaf = format!("{name}_{}_{}", claim.meta.namespace, claim.meta.name);
-    leaf.truncate(leaf.floor_char_boundary(LONGEST_FILE_NAME));
-    RelativePath::parse(&format!("{parent}/{leaf}")).filter(|_| !leaf.contains('/'))
 }
 
 #[cfg(test)]
@@ -153,7 +180,7 @@ mod tests {
             parameters: map(parameters),
             ..Class::default()
         };
-        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap(), Mode::Cluster)
+        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap())
     }
 
     #[test]
@@ -172,6 +199,9 @@ mod tests {
             (ask(&[("Pool", "a")], &[], "a"), r#"did you mean "pool"?"#),
             (ask(&[("pool", "")], &[], "a"), "name a pool"),
             (ask(&[("enforce", "nevr")], &[], "a"), r#"did you mean "never"?"#),
+            (ask(&[("onDelete", "Archive")], &[], "a"), r#"did you mean "archive"?"#),
+            (ask(&[("server", "a")], &[], "a"), "both server and share"),
+            (ask(&[("server", "a"), ("share", "/a"), ("pool", "a")], &[], "a"), "or else pool"),
             (ask(&[("mode", "0778")], &[], "a"), "octal"),
             (ask(&[("uid", "4294967295")], &[], "a"), "numeric id"),
             (ask(&[], &[(keys::MODE, "4755")], "a"), "at most 0777"),
@@ -181,11 +211,5 @@ mod tests {
             let message = result.unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
-    }
-
-    #[test]
-    fn a_long_claim_name_is_cut_to_fit_a_file_name() {
-        let directory = ask(&[], &[], &"a".repeat(253)).unwrap().directory;
-        assert_eq!(directory.as_str(), format!("volumes/pvc-1_ns_{}", "a".repeat(246)));
     }
 }

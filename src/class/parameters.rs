@@ -1,60 +1,82 @@
 //! The parameters of a `holdall.internal` class.
 
-use super::{Refusal, bad_value};
+use super::pattern::Pattern;
+use super::{Refusal, Target, bad_value};
 use crate::model::names::is_dns_label;
-use crate::model::{Access, Class, Owner, spelling_advice};
+use crate::model::{Access, Class, Export, OnDelete, Owner, spelling_advice};
 
-const NAMES: [&str; 5] = ["pool", "enforce", "uid", "gid", "mode"];
+const NAMES: [&str; 9] =
+    ["pool", "server", "share", "enforce", "pathPattern", "uid", "gid", "mode", "onDelete"];
 
 pub struct Parameters {
-    pub pool: Option<String>,
+    pub target: Target,
     pub must_enforce: bool,
+    pub pattern: Pattern,
     pub access: Access,
+    pub on_delete: OnDelete,
 }
 
 impl Parameters {
     pub fn parse(class: &Class) -> Result<Self, Refusal> {
+        let class_name = &class.meta.name;
         let mut parsed = Self {
-            pool: None,
+            target: Target::AnyLocal,
             must_enforce: false,
+            pattern: Pattern::default(),
             access: Access { owner: Owner::default(), mode: 0o777 },
+            on_delete: OnDelete::Delete,
         };
         for (name, value) in &class.parameters {
-            let class = &class.meta.name;
-            let bad =
-                |advice| bad_value(format!("parameter {name} of class {class}"), value, advice);
+            let bad = |advice| {
+                bad_value(format!("parameter {name} of class {class_name}"), value, advice)
+            };
             match name.as_str() {
-                "pool" => parsed.pool = Some(parse_pool(value).map_err(bad)?),
-                "enforce" => parsed.must_enforce = parse_enforce(value).map_err(bad)?,
+                "pool" => parsed.target = parse_pool(value).map_err(bad)?,
+                "server" | "share" => {}
+                "enforce" => {
+                    parsed.must_enforce =
+                        choose(value, [("auto", false), ("always", true), ("never", false)])
+                            .map_err(bad)?
+                }
+                "pathPattern" => parsed.pattern = Pattern::parse(value).map_err(bad)?,
                 "uid" => parsed.access.owner.uid = Some(parse_id(value).map_err(bad)?),
                 "gid" => parsed.access.owner.gid = Some(parse_id(value).map_err(bad)?),
                 "mode" => parsed.access.mode = parse_mode(value, 0o7777).map_err(bad)?,
+                "onDelete" => parsed.on_delete = choose(value, OnDelete::SPELLINGS).map_err(bad)?,
                 _ => {
                     let advice = spelling_advice(name, &NAMES);
                     return Err(Refusal::UnknownParameter {
-                        class: class.clone(),
+                        class: class_name.clone(),
                         name: name.clone(),
                         advice,
                     });
                 }
             }
         }
+        let export =
+            match (class.parameters.get("server"), class.parameters.get("share"), &parsed.target) {
+                (None, None, _) => return Ok(parsed),
+                (Some(server), Some(share), Target::AnyLocal) => {
+                    Export::new(server, share, &class.mount_options)
+                }
+                _ => Err("give both server and share, or else pool".to_owned()),
+            };
+        parsed.target = Target::Export(
+            export.map_err(|problem| Refusal::Export { class: class_name.clone(), problem })?,
+        );
         Ok(parsed)
     }
 }
 
-fn parse_pool(text: &str) -> Result<String, String> {
+fn parse_pool(text: &str) -> Result<Target, String> {
     is_dns_label(text)
-        .then(|| text.to_owned())
+        .then(|| Target::Pool(text.to_owned()))
         .ok_or_else(|| "name a pool of holdall's config".to_owned())
 }
 
-fn parse_enforce(text: &str) -> Result<bool, String> {
-    match text {
-        "auto" | "never" => Ok(false),
-        "always" => Ok(true),
-        _ => Err(spelling_advice(text, &["auto", "always", "never"])),
-    }
+fn choose<T: Copy, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
+    let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+    chosen.ok_or_else(|| spelling_advice(text, &choices.map(|(name, _)| name)))
 }
 
 pub fn parse_id(text: &str) -> Result<u32, String> {

@@ -47,7 +47,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                     );
                 }
             }
-            Reply::Standing(_, Ok(source)) => _ = writeln!(paths, "{source}"),
+            Reply::Standing(_, Ok(place)) => _ = writeln!(paths, "{}", place.source),
             Reply::Standing(claim, Err(why)) => {
                 problems.push(format!("{claim} has no volume: {why}"))
             }

@@ -8,7 +8,9 @@ use super::{Context, Failure, Result};
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Query};
 use crate::config::ClusterConfig;
+use crate::control::protocol::{Reply, Request};
 use crate::model::{Class, Kind, Mode, Node, Pool, keys};
+use crate::pool::Concern;
 use crate::store::Intent;
 
 /// What `config/rbac.yaml` grants, apart from reading the cluster's id.
@@ -148,13 +150,25 @@ fn check_store(report: &mut Report, session: &Session<'_>, configured: Mode) {
 }
 
 fn check_pools(report: &mut Report, session: &Session<'_>) -> Result {
-    for pool in session.all::<Pool>(Query::all(Kind::Pool))? {
+    for reply in session.ask(Request::Examine)? {
+        let Reply::Examined(pool, concerns) = reply else { continue };
         let (name, location) = (format!("pool {}", pool.meta.name), &pool.location);
+        for concern in &concerns {
+            match concern {
+                Concern::Failure(why) => {
+                    report.add(Level::Failed, &name, why, "check its disk and its permissions")
+                }
+                Concern::Warning(why) | Concern::MountWarning(why) => {
+                    report.add(Level::Warning, &name, why, "")
+                }
+            }
+        }
         match (pool.available, pool.reason.as_str()) {
+            _ if concerns.iter().any(|concern| matches!(concern, Concern::Failure(_))) => {}
             (Some(free), "") if free.0 == 0 => report.add(
                 Level::Failed,
                 &name,
-                &format!("{location} is down to its reserve"),
+                &format!("{location} is out of space, or down to its reserve"),
                 "free some space or lower its reserve",
             ),
             (free, "") => report.ok(
@@ -247,7 +261,7 @@ fn check_classes(report: &mut Report, session: &Session<'_>) -> Result {
         );
     }
     for (class, refusal) in
-        ours.iter().filter_map(|class| Some((class, crate::class::pool_of(class).err()?)))
+        ours.iter().filter_map(|class| Some((class, crate::class::target_of(class).err()?)))
     {
         report.add(
             Level::Failed,

@@ -114,7 +114,7 @@ fn of_claim(session: &Session<'_>, claim: &Claim) -> Result<Vec<Cell>> {
         ("Age", age(claim.meta.created)),
     ];
     match session.standing(Request::Standing(key))? {
-        Ok(source) => cells.extend(of_storage(&source)),
+        Ok(place) => cells.extend(of_storage(&place.source)),
         Err(why) => cells.push((
             if claim.phase == ClaimPhase::Pending { "Waiting" } else { "Unavailable" },
             why,

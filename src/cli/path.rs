@@ -3,7 +3,7 @@
 use super::output::print;
 use super::target::Namespace;
 use super::{Context, Result};
-use crate::control::protocol::Request;
+use crate::control::protocol::{Place, Request};
 use crate::model::{Claim, Kind, Mode, ObjectKey, Typed};
 use crate::store::Intent;
 
@@ -29,9 +29,8 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
             context.standalone_session(|session| session.standing(Request::Consume(key.clone())))?
         }
     };
-    let source = standing.map_err(|why| format!("{key} has no directory: {why}"))?;
-    let path = source
-        .local_path()
-        .ok_or_else(|| format!("{key} is at {source}, which is not mounted on this machine"))?;
+    let Place { source, directory } =
+        standing.map_err(|why| format!("{key} has no directory: {why}"))?;
+    let path = directory.ok_or_else(|| format!("{key} is at {source}; mount that export on this machine, and set mounted_at in its pool"))?;
     Ok(print(&format!("{}\n", path.display()))?)
 }

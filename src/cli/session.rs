@@ -6,8 +6,8 @@ use super::output::{age, note};
 use super::{Failure, Result};
 use crate::api::Query;
 use crate::config::Config;
-use crate::control::protocol::{About, Counter, Reply, Request};
-use crate::model::{Mode, Object, ObjectKey, Record, Source, Stage, Typed};
+use crate::control::protocol::{About, Counter, Place, Reply, Request};
+use crate::model::{Mode, Object, ObjectKey, Record, Stage, Typed};
 use crate::pool::Drivers;
 use crate::service;
 use crate::store::Intent;
@@ -100,7 +100,7 @@ impl Session<'_> {
     }
 
     /// Asks for one claim's directory, or why it has none.
-    pub fn standing(&self, request: Request) -> Result<std::result::Result<Source, String>> {
+    pub fn standing(&self, request: Request) -> Result<std::result::Result<Place, String>> {
         let standing =
             |reply| if let Reply::Standing(_, standing) = reply { Some(standing) } else { None };
         Ok(self

@@ -7,6 +7,7 @@ use toml::Spanned;
 use super::PoolConfig;
 use super::file::{self, Scalar};
 use super::source::{ConfigError, Source};
+use crate::class::{Target, target_of};
 use crate::model::{BindingMode, Class, Labels, Meta, Mode, keys, spelling_advice, validate};
 
 pub fn resolve(
@@ -54,6 +55,7 @@ fn resolve_one(name: &str, written: file::Class, pools: &[PoolConfig]) -> Result
     let mut class = class(name, written.default);
     class.meta.annotations.extend(written.annotations);
     class.parameters = parameters(written.parameters)?;
+    class.mount_options = written.mount_options;
     class.provisioner = written.provisioner.unwrap_or(class.provisioner);
     class.policy = written.reclaim_policy.unwrap_or(class.policy);
     class.binding_mode = written.binding_mode.unwrap_or(class.binding_mode);
@@ -62,8 +64,9 @@ fn resolve_one(name: &str, written: file::Class, pools: &[PoolConfig]) -> Result
     }
     if class.provisioner == keys::PROVISIONER {
         let names: Vec<_> = pools.iter().map(|pool| pool.name.as_str()).collect();
-        let pool = crate::class::pool_of(&class).map_err(|refusal| refusal.to_string())?;
-        if let Some(pool) = pool.filter(|pool| !names.contains(&pool.as_str())) {
+        if let Target::Pool(pool) = target_of(&class).map_err(|refusal| refusal.to_string())?
+            && !names.contains(&pool.as_str())
+        {
             return Err(format!(
                 "class {name} names pool {pool:?}, which this file does not have; {}",
                 spelling_advice(&pool, &names)

@@ -18,6 +18,7 @@ pub struct File {
     pub http: Http,
     pub pools: BTreeMap<Spanned<String>, Pool>,
     pub classes: BTreeMap<Spanned<String>, Class>,
+    pub dial: Dial,
     pub ids: Ids,
     pub store: Store,
 }
@@ -40,6 +41,10 @@ pub struct Pool {
     pub driver: Text,
     pub path: Text,
     pub mount: Text,
+    pub shared: Option<bool>,
+    pub nfs: Text,
+    pub mounted_at: Text,
+    pub mount_options: Vec<String>,
     pub nodes: Text,
     pub capacity: Option<Spanned<Scalar>>,
     pub reserve: Option<Spanned<Scalar>>,
@@ -69,6 +74,7 @@ pub struct Class {
     pub parameters: BTreeMap<String, Scalar>,
     pub reclaim_policy: Option<Policy>,
     pub binding_mode: Option<BindingMode>,
+    pub mount_options: Vec<String>,
     pub annotations: Labels,
 }
 
@@ -95,4 +101,11 @@ pub struct Locations {
 pub struct Encryption {
     pub key_files: Vec<Spanned<String>>,
     pub resources: Option<Vec<Spanned<String>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [dial] table")]
+pub struct Dial {
+    pub deny: Option<Vec<Spanned<String>>>,
+    pub allow: Vec<Spanned<String>>,
 }

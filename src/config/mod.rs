@@ -8,10 +8,10 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-pub use pools::{Anchor, DIRECTORY_DRIVER, PoolConfig};
+pub use pools::{Anchor, DIRECTORY_DRIVER, Location, NFS_DRIVER, PoolConfig, PoolDirectory};
 use source::Source;
 pub use source::{ConfigError, read_text};
 pub use store::Secret;
@@ -19,7 +19,7 @@ use store::StoreConfig;
 use toml::Spanned;
 
 use crate::model::names::is_dns_subdomain;
-use crate::model::{Class, IdMaps, IdRange, Mode};
+use crate::model::{Class, DialFilter, IdMaps, IdRange, Mode};
 
 const SYSTEM_FILE: &str = "/etc/holdall/config.toml";
 
@@ -35,6 +35,7 @@ pub struct Config {
     /// In the file's order, which is the order in which they are filled.
     pub(crate) pools: Vec<PoolConfig>,
     pub(crate) classes: Vec<Class>,
+    pub(crate) dial: DialFilter,
     pub(crate) ids: IdMaps,
     pub(crate) store: StoreConfig,
     /// The file, for messages.
@@ -95,6 +96,7 @@ impl Config {
             classes: classes::resolve(&source, file.classes, &pools, mode)?,
             pools,
             store: StoreConfig::resolve(&source, file.store, &state_dir)?,
+            dial: dial_filter(&source, file.dial)?,
             ids: IdMaps {
                 users: id_ranges(&source, &file.ids.uid_map)?,
                 groups: id_ranges(&source, &file.ids.gid_map)?,
@@ -157,4 +159,18 @@ fn id_ranges(
         })?);
     }
     Ok(ranges)
+}
+
+fn dial_filter(source: &Source<'_>, written: file::Dial) -> Result<DialFilter, ConfigError> {
+    let network = |text: &String| {
+        let parsed = text.parse().or_else(|_| text.parse::<IpAddr>().map(Into::into));
+        parsed.map_err(|_| format!("{text:?} is not a network; write one like \"192.168.1.0/24\""))
+    };
+    let networks = |texts: Vec<Spanned<String>>| {
+        texts.iter().map(|text| source.check(text, network)).collect::<Result<_, _>>()
+    };
+    Ok(DialFilter {
+        deny: written.deny.map_or_else(|| Ok(DialFilter::default().deny), networks)?,
+        allow: networks(written.allow)?,
+    })
 }

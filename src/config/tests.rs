@@ -9,7 +9,7 @@ fn parse(text: &str) -> Result<Config, ConfigError> {
 fn with_no_pool_there_is_one_under_the_state_directory() {
     let config = parse("state_dir = './state/'").unwrap();
     assert_eq!(
-        (config.pools[0].name.as_str(), config.pools[0].path.as_str()),
+        (config.pools[0].name.as_str(), config.pools[0].directory().unwrap().path.as_str()),
         ("local", "/etc/h/state/pools/local")
     );
 }
@@ -50,6 +50,14 @@ fn a_mistake_is_reported_with_its_line_and_its_fix() {
         ("\n[pools.a]\npath = '/'", "cannot be a pool"),
         ("\n[pools.SSD]", "lower-case"),
         ("pools.a.path = '/a'\npools.b.path = '/a/b'", "pool b overlaps pool a"),
+        ("[pools.a]\nnfs = 'nas/export'", "write server:/path"),
+        ("\n[pools.a]\nnfs = 'nas:/a'\npath = '/a'", "use mounted_at"),
+        ("\n[pools.a]\nshared = true", "needs a path"),
+        ("pools.a.nfs = 'nas:/a'\npools.b.nfs = 'nas:/a/b'", "pool b overlaps pool a"),
+        ("[dial]\nallow = ['nas.lan']", "not a network"),
+        ("\n[classes.a]\nparameters = { pool = 'locl' }", r#"did you mean "local"?"#),
+        ("[classes.a]\nreclaim_policy = 'retain'", r#"did you mean "Retain"?"#),
+        ("[store.locations]\ncache = '/etc/passwd'", "ends in .redb"),
         ("\nnode_name = 'Node 1'", "not a node name"),
         ("[http]\nlisten = ':9809'", "127.0.0.1:9809"),
         ("[ids]\nuid_map = ['0:100000']", "container:host:count"),

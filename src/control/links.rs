@@ -9,18 +9,20 @@ use std::{fs, os};
 
 use crate::api::{Api, ApiError, Change, Query};
 use crate::host::state;
-use crate::model::{Claim, ClaimPhase, Kind, ObjectKey, Source, Volume};
+use crate::model::{Claim, ClaimPhase, Kind, ObjectKey, Volume};
+use crate::plan::{PoolView, local_path};
 
 pub struct Links {
     root: PathBuf,
     api: Arc<dyn Api>,
+    pools: Vec<PoolView>,
     /// Held from reading a claim to writing its link, so that an old answer never wins.
     turn: Mutex<()>,
 }
 
 impl Links {
-    pub fn new(state_dir: &Path, api: Arc<dyn Api>) -> Self {
-        Self { root: state_dir.join("claims"), api, turn: Mutex::default() }
+    pub fn new(state_dir: &Path, api: Arc<dyn Api>, pools: Vec<PoolView>) -> Self {
+        Self { root: state_dir.join("claims"), api, pools, turn: Mutex::default() }
     }
 
     /// Makes the links of these claims right, durably. Only a bound claim has one.
@@ -56,9 +58,7 @@ impl Links {
             .api
             .find::<Volume>("", &name)?
             .and_then(|volume| volume.source)
-            .as_ref()
-            .and_then(Source::local_path)
-            .map(Into::into))
+            .and_then(|source| local_path(&self.pools, &source)))
     }
 
     /// Follows claims that bind while no command is waiting for them, until `is_stopped`.

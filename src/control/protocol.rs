@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Query;
 use crate::api::embedded::Applied;
-use crate::model::{Mode, Object, ObjectKey, Record, Source, Stage, Timestamp, VolumeName};
+use crate::model::{Mode, Object, ObjectKey, Pool, Record, Source, Stage, Timestamp, VolumeName};
+
+use crate::pool::Concern;
 
 /// The agent's socket, or the store itself.
 pub trait Counter {
@@ -19,6 +21,8 @@ pub enum Request {
     /// Orphans, or with [`Stage::Condemned`] all that is being destroyed.
     Leftovers(Stage),
     Standing(ObjectKey),
+    /// Tries out every pool, and every export that a class names.
+    Examine,
     Apply(Vec<Object>),
     /// Provisions a claim that is still waiting.
     Consume(ObjectKey),
@@ -45,8 +49,9 @@ pub enum Reply {
     Record(Box<Record>),
     Applied(Applied),
     /// Where a claim's data is, or why it has none.
-    Standing(ObjectKey, Result<Source, String>),
+    Standing(ObjectKey, Result<Place, String>),
     Deleted(ObjectKey, Fate),
+    Examined(Box<Pool>, Vec<Concern>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,4 +74,11 @@ pub enum Fate {
     Noted(String),
     /// It is deleted, but its data could not be.
     Stuck(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Place {
+    pub source: Source,
+    /// `None` for an export that is not mounted on this machine.
+    pub directory: Option<std::path::PathBuf>,
 }

@@ -41,7 +41,7 @@ impl LocalDirectory {
         if self.shares_mount_with(&child)? {
             return Ok(child);
         }
-        Err(io::Error::new(io::ErrorKind::CrossesDevices, "a file system is mounted there"))
+        Err(mounted_there())
     }
 
     /// The directory that holds the last component of `path`, and that component.
@@ -52,7 +52,11 @@ impl LocalDirectory {
     }
 }
 
-fn component(name: &OsStr) -> io::Result<&OsStr> {
+pub fn mounted_there() -> io::Error {
+    io::Error::new(io::ErrorKind::CrossesDevices, "a file system is mounted there")
+}
+
+pub fn component(name: &OsStr) -> io::Result<&OsStr> {
     if name == "." || name == ".." || name.as_bytes().contains(&b'/') {
         return Err(io::Error::new(io::ErrorKind::InvalidFilename, "not a single path component"));
     }

@@ -27,6 +27,10 @@ impl Host for Machine {
         Ok(!LocalDirectory::at(&path)?.shares_mount_with(&LocalDirectory::at(parent)?)?)
     }
 
+    fn is_on_root_file_system(&self, path: &Path) -> io::Result<bool> {
+        LocalDirectory::at(path)?.shares_mount_with(&LocalDirectory::at("/".as_ref())?)
+    }
+
     fn is_volatile(&self, path: &Path) -> io::Result<bool> {
         Ok(rustix::fs::statfs(path)?.f_type == TMPFS_MAGIC)
     }

@@ -4,6 +4,7 @@ mod clock;
 mod directory;
 mod machine;
 pub mod mounts;
+pub mod net;
 pub mod state;
 
 use std::ffi::{OsStr, OsString};
@@ -11,6 +12,7 @@ use std::io;
 use std::path::Path;
 
 pub use clock::{Clock, SystemClock};
+pub use directory::{component, mounted_there};
 pub use machine::{Machine, random_bytes, random_id};
 
 use crate::model::{Access, Owner, Space, UnmappedId};
@@ -22,6 +24,9 @@ pub trait Host: Send + Sync {
 
     /// Whether a file system is mounted at exactly this path.
     fn is_mount_point(&self, path: &Path) -> io::Result<bool>;
+
+    /// Whether the path leads to the file system that is mounted at `/`.
+    fn is_on_root_file_system(&self, path: &Path) -> io::Result<bool>;
 
     /// Whether what is stored at this path is lost at the next boot.
     fn is_volatile(&self, path: &Path) -> io::Result<bool>;

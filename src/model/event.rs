@@ -26,12 +26,12 @@ impl Event {
 }
 
 spelled! {
-    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, VolumeFailedDelete }
+    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeFailedDelete }
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::ProvisioningFailed | Self::VolumeFailedDelete)
+        matches!(self, Self::ProvisioningFailed | Self::MountMayFail | Self::VolumeFailedDelete)
     }
 }
 

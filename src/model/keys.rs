@@ -16,6 +16,10 @@ pub const MODE: &str = "holdall.internal/mode";
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 pub const NODE: &str = "holdall.internal/node";
 pub const POOL: &str = "holdall.internal/pool";
+/// In place of the pool, for a volume on an export that its class names.
+pub const EXPORT: &str = "holdall.internal/export";
+pub const SHARED: &str = "holdall.internal/shared";
+pub const TAKEOVERS: &str = "holdall.internal/takeovers";
 pub const POOL_ID: &str = "holdall.internal/pool-id";
 
 pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";

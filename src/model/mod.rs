@@ -6,7 +6,9 @@
 mod access;
 mod claim;
 mod class;
+mod dial;
 mod event;
+mod export;
 mod field_selector;
 mod ids;
 pub mod keys;
@@ -25,7 +27,9 @@ mod volume;
 pub use access::{AccessMode, AccessModes};
 pub use claim::{Claim, ClaimPhase, DataSource, VolumeMode};
 pub use class::{BindingMode, Class};
+pub use dial::DialFilter;
 pub use event::{Event, Notice, Reason};
+pub use export::{Export, pins_version_3};
 pub use field_selector::FieldSelector;
 pub use ids::{IdMaps, IdRange, Owner, UnmappedId};
 pub use label_selector::{NodeSelector, Operator, Requirement, Selector};
@@ -36,10 +40,10 @@ pub(crate) use object::for_kind;
 pub use object::{Kind, Object, ObjectKey, ObjectRef, Typed};
 pub use pool::{KnownPool, Observation, Pool, PoolPolicy, Reserve, Space};
 pub use quantity::Quantity;
-pub use record::{Access, Placement, Record, Stage, VolumeSpec};
+pub use record::{Access, OnDelete, Placement, Record, Stage, VolumeSpec};
 pub use state::{Freshness, Identity, Mode, Revision};
 pub use validation::{Problem, validate};
-pub use volume::{ClaimRef, Policy, Source, Volume, VolumePhase};
+pub use volume::{Chore, ClaimRef, Policy, Source, Volume, VolumePhase};
 
 /// Declares a fieldless enum whose variants are spelled as Kubernetes spells them.
 macro_rules! spelled {

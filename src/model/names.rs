@@ -10,6 +10,7 @@ pub const PRIVATE_DIRECTORY: &str = ".holdall";
 pub const VOLUMES_DIRECTORY: &str = "volumes";
 /// Holds instead the standalone volumes whose own mode admits only their owner, who must be able to reach them.
 pub const OWNED_DIRECTORY: &str = "owned";
+pub const ARCHIVE_PREFIX: &str = "archived-";
 /// The longest file name on Linux.
 pub const LONGEST_FILE_NAME: usize = 255;
 const DEEPEST_PATH: usize = 16;

@@ -36,6 +36,9 @@ pub struct PoolPolicy {
     pub capacity: Option<Quantity>,
     pub reserve: Option<Reserve>,
     pub is_retiring: bool,
+    /// Whether every node that has the pool sees the same files.
+    pub is_shared: bool,
+    pub mount_options: Vec<String>,
 }
 
 /// Free space that new volumes must leave alone.
@@ -81,6 +84,8 @@ pub struct Observation {
     pub id: Id,
     /// The room that it has.
     pub space: Space,
+    /// Why pods may fail to mount its volumes, unless they use NFSv3.
+    pub mount_warning: Option<String>,
 }
 
 /// A pool that this node has seen, and so expects to see again.

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AccessModes, ClaimRef, Id, Owner, Quantity, RelativePath, Source, Volume, VolumeName};
+use super::{
+    AccessModes, ClaimRef, Export, Id, Owner, Quantity, RelativePath, Source, Volume, VolumeName,
+};
 
 /// Where a volume's data is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +45,24 @@ pub struct VolumeSpec {
     pub access_modes: AccessModes,
     /// Who may use it.
     pub access: Access,
+    /// What deleting it means. It is kept with the volume, so that it outlives the class.
+    pub on_delete: OnDelete,
+}
+
+/// What becomes of a volume's data when its PV is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnDelete {
+    /// It is destroyed.
+    Delete,
+    /// It is moved aside, and is the operator's from then on.
+    Archive,
+    /// It stays where it is, as an orphan.
+    Retain,
+}
+
+impl OnDelete {
+    pub(crate) const SPELLINGS: [(&str, Self); 3] =
+        [("delete", Self::Delete), ("archive", Self::Archive), ("retain", Self::Retain)];
 }
 
 /// One entry of the ledger.
@@ -51,6 +71,8 @@ pub struct Record {
     pub spec: VolumeSpec,
     /// What its PV says, even after the pool has moved.
     pub source: Source,
+    /// Set if its class, and not the config, names the export.
+    pub export: Option<Export>,
     pub stage: Stage,
 }
 

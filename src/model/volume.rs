@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AccessModes, Claim, Id, Kind, Meta, NodeSelector, ObjectKey, Quantity};
+use super::{AccessModes, Claim, Export, Id, Kind, Meta, NodeSelector, ObjectKey, Quantity};
 use super::{RelativePath, VolumeMode, keys, spelled};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,12 +121,53 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local { path } | Self::HostPath { path, .. } => f.write_str(path),
+            Self::Nfs { server, path, .. } if server.contains(':') && !server.starts_with('[') => {
+                write!(f, "[{server}]:{path}")
+            }
             Self::Nfs { server, path, .. } => write!(f, "{server}:{path}"),
         }
     }
 }
 
+/// What one of holdall's volumes needs from its owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    AddFinalizer,
+    DropFinalizer,
+    Delete,
+    WarnOfFailure,
+}
+
 impl Volume {
+    pub fn chore(&self) -> Option<Chore> {
+        self.owner()?;
+        let (is_held, is_terminating) =
+            (self.meta.has_finalizer(keys::FINALIZER), self.meta.is_terminating());
+        let is_headed_for_release =
+            matches!(self.phase, VolumePhase::Bound | VolumePhase::Released);
+        // A terminating PV that never bound, or has failed, would hold its name for ever.
+        let should_hold =
+            self.policy == Policy::Delete && (is_headed_for_release || !is_terminating);
+        match (is_held, should_hold) {
+            (true, false) => Some(Chore::DropFinalizer),
+            // The API takes no new finalizer on a terminating object, and without one the data stays.
+            (false, _) if is_terminating => None,
+            _ if self.awaits_deletion() => Some(Chore::Delete),
+            (false, true) => Some(Chore::AddFinalizer),
+            (_, true) if self.phase == VolumePhase::Failed => Some(Chore::WarnOfFailure),
+            _ => None,
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.meta.annotation(keys::SHARED) == Some("true")
+    }
+
+    /// The export that holds it, if its class named one.
+    pub fn export(&self) -> Option<Export> {
+        Export::parse(self.meta.annotation(keys::EXPORT)?, &self.mount_options).ok()
+    }
+
     /// The node that answers for it, if holdall made it.
     pub fn owner(&self) -> Option<&str> {
         let is_ours = self.meta.annotation(keys::PROVISIONED_BY) == Some(keys::PROVISIONER);

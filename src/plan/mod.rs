@@ -5,6 +5,7 @@ mod place;
 mod pools;
 mod provision;
 mod reclaim;
+mod takeover;
 #[cfg(test)]
 mod tests;
 pub mod waiting;
@@ -13,11 +14,12 @@ use std::fmt;
 use std::time::Duration;
 
 pub use place::rank;
-pub use pools::{Health, PoolView, Trace, expected_id};
+pub use pools::{Health, PoolView, Trace, expected_id, local_path};
 pub use reclaim::with_finalizer;
+pub use takeover::FIRST_TAKEOVER;
 
 use crate::model::{
-    Claim, Class, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
+    Claim, Class, Export, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
 };
 use crate::model::{Record, Volume, VolumeName};
 
@@ -62,6 +64,10 @@ pub enum Plan {
     Yield(Duration),
     /// Nothing can be done until something changes.
     Blocked(Notice),
+    /// The answer depends on a pool that has not been looked at lately.
+    Observe(PoolIndex),
+    /// The answer depends on an export that is not among the pools yet.
+    Open(Export),
     Act(Action),
 }
 
@@ -70,7 +76,12 @@ pub type PoolIndex = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
-    Observe(PoolIndex),
+    /// Make a quiet agent's claim or volume this node's, for the `count`th time.
+    TakeOver {
+        object: ObjectRef,
+        count: u32,
+        only_if: Preconditions,
+    },
     SelectNode {
         claim: ObjectRef,
         only_if: Preconditions,
@@ -110,7 +121,7 @@ pub enum Action {
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Observe(pool) => write!(f, "observe pool #{pool}"),
+            Self::TakeOver { object, .. } => write!(f, "take over {}", object.key),
             Self::SelectNode { claim, .. } => write!(f, "select this node for {}", claim.key),
             Self::HandBack { why, .. } => write!(f, "hand back {}", why.about.key),
             Self::Provision { record, .. } => write!(f, "provision {}", record.source),

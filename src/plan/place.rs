@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Health, PoolIndex, PoolView, Site};
-use crate::class::{Refusal, Request};
+use super::{Health, Plan, PoolIndex, PoolView, Site};
+use crate::class::{self, Refusal, Request, Target};
 use crate::model::{AccessModes, Class, Id, Node, Quantity, Space, stable_hash};
 
 /// How long a claim waits for a pool that this node is known to have, before another node may try.
@@ -12,8 +12,8 @@ const LAST_RANK: u32 = 8;
 
 pub enum Choice<'a> {
     Pool(PoolIndex, &'a PoolView, &'a Id),
-    /// The answer depends on a pool that has not been looked at lately.
-    Observe(PoolIndex),
+    /// A pool must be opened or looked at first.
+    Prepare(Plan),
     /// No node would do better.
     Refuse(Refusal),
     /// Not here, or not now.
@@ -22,6 +22,8 @@ pub enum Choice<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
+    #[error("it is cordoned")]
+    Cordoned,
     #[error("it has no {0} label, which a local volume needs")]
     NoLabel(&'static str),
     #[error("it is outside the allowedTopologies of class {0}")]
@@ -48,6 +50,14 @@ impl Obstacle {
         matches!(self, Self::Unusable { is_awaited: true, .. })
     }
 
+    /// Whether it lies in the pool, and not in this node.
+    pub fn is_the_pools(&self) -> bool {
+        matches!(
+            self,
+            Self::Retiring(_) | Self::Unusable { .. } | Self::TooLarge { .. } | Self::Full { .. }
+        )
+    }
+
     /// The same for the same trouble, whatever the figures.
     pub fn cause(&self) -> String {
         match self {
@@ -57,6 +67,23 @@ impl Obstacle {
     }
 }
 
+fn is_target(pool: &PoolView, target: &Target) -> bool {
+    match target {
+        Target::AnyLocal => !pool.policy.is_shared,
+        Target::Pool(name) => pool.name == *name,
+        Target::Export(export) => pool.serves(export),
+    }
+}
+
+/// Whether the class's volumes are on storage that any node can reach.
+pub fn is_shared(site: Site<'_>, class: &Class) -> bool {
+    let is_shared = |target| {
+        matches!(target, Target::Export(_))
+            || site.pools.iter().any(|pool| pool.policy.is_shared && is_target(pool, &target))
+    };
+    class::target_of(class).is_ok_and(is_shared)
+}
+
 pub fn choose<'a>(
     site: Site<'a>,
     node: &Node,
@@ -64,8 +91,11 @@ pub fn choose<'a>(
     modes: AccessModes,
     request: &Request,
 ) -> Choice<'a> {
-    let named = (site.pools.iter().enumerate())
-        .filter(|(_, pool)| request.pool.as_ref().is_none_or(|name| *name == pool.name));
+    let named =
+        (site.pools.iter().enumerate()).filter(|(_, pool)| is_target(pool, &request.target));
+    if let (Target::Export(export), None) = (&request.target, named.clone().next()) {
+        return Choice::Prepare(Plan::Open(export.clone()));
+    }
     let serving = named.clone().filter(|(_, pool)| pool.access_modes.covers(modes));
     if let (Some((_, pool)), None) = (named.clone().next(), serving.clone().next()) {
         let (pool, served) = (pool.name.clone(), pool.access_modes);
@@ -89,11 +119,15 @@ pub fn choose<'a>(
                     None => return Choice::Pool(index, pool, id),
                 }
             }
-            _ => return Choice::Observe(index),
+            _ => return Choice::Prepare(Plan::Observe(index)),
         });
     }
     if obstacles.is_empty() {
-        obstacles.push(request.pool.clone().map_or(Obstacle::NoPool, Obstacle::NoSuchPool));
+        obstacles.push(match &request.target {
+            Target::AnyLocal => Obstacle::NoPool,
+            Target::Pool(name) => Obstacle::NoSuchPool(name.clone()),
+            Target::Export(export) => Obstacle::NoSuchPool(export.root().to_string()),
+        });
     }
     Choice::Decline(obstacles)
 }
@@ -109,10 +143,10 @@ fn lack_of_room(view: &PoolView, space: Space, asked: Quantity) -> Option<Obstac
     }
 }
 
-/// This node's place among `peers` in the race for a claim. Agents that know the same peers agree on
+/// This node's place among `peers` in the race for a claim or a volume. Agents that know the same peers agree on
 /// the order; where they do not, the conditional patch still picks one winner.
-pub fn rank(claim_uid: &str, node: &str, peers: impl IntoIterator<Item = String>) -> u32 {
-    let ticket = |node: &str| stable_hash(&[claim_uid, node]);
+pub fn rank(subject: &str, node: &str, peers: impl IntoIterator<Item = String>) -> u32 {
+    let ticket = |node: &str| stable_hash(&[subject, node]);
     let own = ticket(node);
     let ahead = peers.into_iter().filter(|peer| ticket(peer) < own);
     ahead.zip(1..=LAST_RANK).last().map_or(0, |(_, rank)| rank)

@@ -1,9 +1,10 @@
 //! What the planner knows of this node's pools.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Action, Plan, PoolIndex, Site};
-use crate::model::{AccessModes, Id, Node, PoolPolicy, Quantity, Source, Space};
+use super::{Plan, PoolIndex, Site};
+use crate::model::{AccessModes, Export, Id, Node, PoolPolicy, Quantity, Record, Source, Space};
 
 /// A pool is looked at again before a new volume goes there, unless it just was.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -12,12 +13,17 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 pub struct PoolView {
     pub name: String,
     pub root: Source,
+    /// Where this machine sees that root, if it does.
+    pub local_root: Option<String>,
+    /// Set for a pool that a class names, and the config does not.
+    pub export: Option<Export>,
     pub access_modes: AccessModes,
     pub policy: PoolPolicy,
     /// The id that it has, or is expected to have.
     pub id: Option<Id>,
     pub health: Health,
     pub observed_at: Duration,
+    pub mount_warning: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,8 +34,33 @@ pub enum Health {
 }
 
 impl PoolView {
+    pub fn new(name: String, root: Source, access_modes: AccessModes, policy: PoolPolicy) -> Self {
+        let (health, observed_at) = (Health::Unobserved, Duration::ZERO);
+        Self {
+            name,
+            root,
+            local_root: None,
+            export: None,
+            access_modes,
+            policy,
+            id: None,
+            health,
+            observed_at,
+            mount_warning: None,
+        }
+    }
+
     pub fn is_on(&self, node: &Node) -> bool {
         self.policy.nodes.matches(&node.meta.labels)
+    }
+
+    /// Whether a class that names `export` means this pool. One of the config is trusted, and wins.
+    pub fn serves(&self, export: &Export) -> bool {
+        self.export.as_ref().map_or_else(|| self.root == export.root(), |own| own == export)
+    }
+
+    pub fn holds(&self, source: &Source) -> bool {
+        *source == self.root || source.beneath(&self.root).is_some()
     }
 
     fn space(&self) -> Option<Space> {
@@ -52,36 +83,85 @@ impl PoolView {
     }
 }
 
-/// Plans with the pool that has this id, once every pool's id is known.
+/// Where this machine sees a volume: at its own path, or beneath the `mounted_at` of its pool.
+pub fn local_path(pools: &[PoolView], source: &Source) -> Option<PathBuf> {
+    let mounted = |pool: &PoolView| {
+        Some(Path::new(pool.local_root.as_ref()?).join(source.beneath(&pool.root)?.as_str()))
+    };
+    source.local_path().map(Into::into).or_else(|| pools.iter().find_map(mounted))
+}
+
+/// What a record or a PV says of the pool that holds its data.
+pub struct Whereabouts<'a> {
+    pub id: &'a Id,
+    pub source: &'a Source,
+    pub export: Option<&'a Export>,
+}
+
+impl<'a> Whereabouts<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        Self {
+            id: &record.spec.placement.pool,
+            source: &record.source,
+            export: record.export.as_ref(),
+        }
+    }
+}
+
+/// Plans with the pool that has the volume's pool id, or with `None` if this node has no such pool.
 pub fn with_pool(
     site: Site<'_>,
-    id: &Id,
+    volume: &Whereabouts<'_>,
     then: impl FnOnce(Option<(PoolIndex, &PoolView)>) -> Plan,
 ) -> Plan {
-    let mut pools = site.pools.iter().enumerate();
-    if let Some(found) = pools.clone().find(|(_, pool)| pool.id.as_ref() == Some(id)) {
-        return then(Some(found));
+    // A pool that has moved is still of the same kind. Looking at others could mean waiting for a dead server.
+    let is_candidate = |pool: &PoolView| match volume.export {
+        Some(export) => pool.serves(export),
+        None => {
+            pool.export.is_none()
+                && pool.root.local_path().is_some() == volume.source.local_path().is_some()
+        }
+    };
+    let mut pools: Vec<_> =
+        site.pools.iter().enumerate().filter(|(_, pool)| is_candidate(pool)).collect();
+    pools.sort_by_key(|(_, pool)| !pool.holds(volume.source));
+    if let Some(export) = volume.export.filter(|_| pools.is_empty()) {
+        return Plan::Open(export.clone());
     }
-    match pools.find(|(_, pool)| pool.health == Health::Unobserved) {
-        Some((index, _)) => Plan::Act(Action::Observe(index)),
-        None => then(None),
+    for (index, pool) in pools {
+        match &pool.id {
+            Some(id) if id == volume.id => return then(Some((index, pool))),
+            None if pool.health == Health::Unobserved
+                || (pool.holds(volume.source) && !pool.is_fresh(site.now)) =>
+            {
+                return Plan::Observe(index);
+            }
+            _ => {}
+        }
     }
+    then(None)
 }
 
 /// A sign, from the ledger or from a PV, that this node once had a pool.
 pub struct Trace<'a> {
     pub id: &'a Id,
     pub name: &'a str,
-    /// The pool's root, or a volume inside it.
     pub source: &'a Source,
+    /// If not, `source` is a volume inside a pool of the config.
+    pub is_root: bool,
     pub has_volumes: bool,
 }
 
 /// The id that `pool` must have, if `trace` is of it. A pool is followed through a change of name,
 /// and through a change of path while it holds volumes.
 pub fn expected_id(pool: &PoolView, all: &[PoolView], trace: &Trace<'_>) -> Option<Id> {
-    let is_at =
-        |pool: &PoolView| *trace.source == pool.root || trace.source.beneath(&pool.root).is_some();
-    let has_moved = trace.name == pool.name && trace.has_volumes && !all.iter().any(is_at);
-    (is_at(pool) || has_moved).then(|| trace.id.clone())
+    let has_moved = trace.name == pool.name
+        && trace.has_volumes
+        && !all.iter().any(|pool| pool.holds(trace.source));
+    let is_here = if trace.is_root {
+        *trace.source == pool.root
+    } else {
+        pool.export.is_none() && pool.holds(trace.source)
+    };
+    (is_here || has_moved).then(|| trace.id.clone())
 }

@@ -2,45 +2,38 @@
 
 use std::time::Duration;
 
-use super::place::{Choice, Obstacle, choose};
-use super::pools::with_pool;
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site};
+use super::place::{Choice, Obstacle, choose, is_shared};
+use super::pools::{Whereabouts, with_pool};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, takeover};
 use crate::class::{self, Refusal};
 use crate::model::{
-    BindingMode, Claim, ClaimRef, Class, Meta, Mode, Node, NodeSelector, Notice, Placement,
+    BindingMode, Claim, ClaimRef, Class, Meta, Mode, Node, NodeSelector, Notice, Placement, Policy,
+    Reason,
 };
-use crate::model::{
-    Policy, Reason, Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys,
-};
+use crate::model::{Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys};
 
-/// How long each agent leaves an `Immediate` claim to the one ranked before it.
-const TURN: Duration = Duration::from_millis(250);
+/// How long each agent leaves a race to the one ranked before it.
+pub const TURN: Duration = Duration::from_millis(250);
 /// How long an agent that cannot serve an `Immediate` claim leaves it to the others before it says so.
 const ALL_TURNS: Duration = Duration::from_secs(5);
 
 pub fn plan_claim(site: Site<'_>, facts: &Facts, claim: &Claim) -> Plan {
     let (Some(node), Some(class)) = (site.node, &facts.class) else { return Plan::Nothing };
-    let is_selected = claim.selected_node() == Some(site.node_name);
-    let is_open = claim.selected_node().is_none() && class.binding_mode == BindingMode::Immediate;
-    if !is_ours(facts, claim, class) || !(is_selected || is_open) {
+    if !is_ours(facts, claim, class) {
         return Plan::Nothing;
     }
-    if let Some(source) = claim.data_source.as_ref().filter(|source| source.needs_populator()) {
-        let message =
-            format!("waiting for a volume populator for {} {:?}", source.kind, source.name);
-        return Plan::Blocked(Notice::new(claim.reference(), Reason::Provisioning, message));
-    }
-    let attempt = Attempt { site, facts, claim, class, node, is_selected };
-    match &facts.record {
-        // A PV for this record may exist or be on its way, so the claim is never handed back now.
-        Some(record) => with_pool(site, &record.spec.placement.pool, |found| match found {
-            Some((index, pool)) => attempt.take(index, pool, record.clone()),
-            None => attempt.failed(format!(
-                "the pool that holds {} is missing; mount its disk and keep it in holdall's config",
-                record.source
-            )),
-        }),
-        None => attempt.start().unwrap_or_else(|refusal| attempt.failed(refusal.to_string())),
+    let is_shared = is_shared(site, class);
+    // A takeover leaves the selected node alone, since the scheduler holds the claim's pod to that.
+    let taker = claim.meta.annotation(keys::NODE).filter(|_| is_shared);
+    let attempt =
+        |is_selected| Attempt { site, facts, claim, class, node, is_selected, is_shared }.plan();
+    match claim.selected_node().map(|selected| taker.unwrap_or(selected)) {
+        Some(actor) if actor == site.node_name => attempt(true),
+        Some(_) if is_shared && !node.cordoned => {
+            takeover::consider(site, facts, claim.reference(), &claim.meta, || attempt(true))
+        }
+        None if class.binding_mode == BindingMode::Immediate => attempt(false),
+        _ => Plan::Nothing,
     }
 }
 
@@ -61,44 +54,76 @@ struct Attempt<'a> {
     claim: &'a Claim,
     class: &'a Class,
     node: &'a Node,
-    /// Whether the claim names this node. If not, it is open to any.
+    /// Whether the claim is this node's to serve. If not, it is open to any.
     is_selected: bool,
+    is_shared: bool,
 }
 
 impl Attempt<'_> {
+    fn plan(&self) -> Plan {
+        if let Some(source) =
+            self.claim.data_source.as_ref().filter(|source| source.needs_populator())
+        {
+            let message =
+                format!("waiting for a volume populator for {} {:?}", source.kind, source.name);
+            return Plan::Blocked(Notice::new(
+                self.claim.reference(),
+                Reason::Provisioning,
+                message,
+            ));
+        }
+        match &self.facts.record {
+            // A PV for this record may exist or be on its way, so the claim is never handed back now.
+            Some(record) => with_pool(self.site, &Whereabouts::of(record), |found| {
+                match found {
+                Some((index, pool)) => self.take(index, pool, record.clone()),
+                None => self.failed(format!("the pool that holds {} is missing; mount its disk and keep it in holdall's config", record.source)),
+            }
+            }),
+            None => self.start().unwrap_or_else(|refusal| self.failed(refusal.to_string())),
+        }
+    }
+
     fn start(&self) -> Result<Plan, Refusal> {
         let Self { site, facts, claim, class, node, .. } = *self;
-        let request = class::request(claim, class, &facts.name, site.mode)?;
+        let request = class::request(claim, class, &facts.name)?;
         site.ids.to_host(request.access.owner)?;
         let (index, pool, id) = match choose(site, node, class, claim.access_modes, &request) {
             Choice::Pool(index, pool, id) => (index, pool, id),
-            Choice::Observe(index) => return Ok(Plan::Act(Action::Observe(index))),
+            Choice::Prepare(plan) => return Ok(plan),
             Choice::Refuse(refusal) => return Err(refusal),
             Choice::Decline(obstacles) => return Ok(self.decline(&obstacles)),
         };
-        let source = pool.root.join(&request.directory);
-        let (name, cluster) = (facts.name.clone(), site.cluster.clone());
+        let directory = request.directory_in(&pool.root, site.mode)?;
+        let (name, cluster, source) =
+            (facts.name.clone(), site.cluster.clone(), pool.root.join(&directory));
         let spec = VolumeSpec {
-            placement: Placement { name, cluster, pool: id.clone(), directory: request.directory },
+            placement: Placement { name, cluster, pool: id.clone(), directory },
             claim: ClaimRef::to(claim),
             class: class.meta.name.clone(),
             size: request.size,
             access_modes: claim.access_modes,
             access: request.access,
+            on_delete: request.on_delete,
         };
-        Ok(self.take(index, pool, Record { spec, source, stage: Stage::Intended }))
+        Ok(self.take(
+            index,
+            pool,
+            Record { spec, source, export: pool.export.clone(), stage: Stage::Intended },
+        ))
     }
 
     fn take(&self, index: PoolIndex, pool: &PoolView, record: Record) -> Plan {
-        let Some(hostname) = self.node.meta.labels.get(keys::HOSTNAME_LABEL) else {
-            return self.decline(&[Obstacle::NoLabel(keys::HOSTNAME_LABEL)]);
+        let affinity = match self.affinity(pool) {
+            Ok(affinity) => affinity,
+            Err(obstacle) => return self.decline(&[obstacle]),
         };
         if self.is_selected {
-            let volume = Box::new(self.volume(&record, pool, hostname));
+            let volume = Box::new(Volume { affinity, ..self.volume(&record, pool) });
             return Plan::Act(Action::Provision { pool: index, record: Box::new(record), volume });
         }
         if self.node.cordoned {
-            return self.decline_with("it is cordoned", "cordoned", false);
+            return self.decline(&[Obstacle::Cordoned]);
         }
         self.after(TURN * self.facts.rank, || {
             Plan::Act(Action::SelectNode {
@@ -112,17 +137,23 @@ impl Attempt<'_> {
         let all = |describe: fn(&Obstacle) -> String| {
             obstacles.iter().map(describe).collect::<Vec<_>>().join(". Also, ")
         };
-        let should_wait = obstacles.iter().any(Obstacle::is_worth_waiting_for);
-        self.decline_with(&all(Obstacle::to_string), &all(Obstacle::cause), should_wait)
-    }
-
-    fn decline_with(&self, why: &str, cause: &str, should_wait: bool) -> Plan {
-        let message = format!("node {} cannot serve the claim: {why}", self.site.node_name);
+        let message = format!(
+            "node {} cannot serve the claim: {}",
+            self.site.node_name,
+            all(Obstacle::to_string)
+        );
         let why = Notice::new(self.claim.reference(), Reason::ProvisioningFailed, message)
-            .caused_by(cause);
+            .caused_by(&all(Obstacle::cause));
+        // A shared pool is the same from every node. If only this one cannot reach it, another takes over.
+        let should_stay = |obstacle: &Obstacle| {
+            obstacle.is_worth_waiting_for() || (self.is_shared && obstacle.is_the_pools())
+        };
         if !self.is_selected {
             self.after(ALL_TURNS, || Plan::Blocked(why))
-        } else if should_wait || self.facts.record.is_some() || self.site.mode == Mode::Standalone {
+        } else if obstacles.iter().any(should_stay)
+            || self.facts.record.is_some()
+            || self.site.mode == Mode::Standalone
+        {
             Plan::Blocked(why)
         } else {
             Plan::Act(Action::HandBack { why, only_if: self.claim.meta.preconditions() })
@@ -140,22 +171,47 @@ impl Attempt<'_> {
         Plan::Blocked(Notice::new(self.claim.reference(), Reason::ProvisioningFailed, message))
     }
 
-    fn volume(&self, record: &Record, pool: &PoolView, hostname: &str) -> Volume {
+    /// The nodes on which the volume can be mounted.
+    fn affinity(&self, pool: &PoolView) -> Result<Option<NodeSelector>, Obstacle> {
+        let only =
+            |key, value| Some(NodeSelector(vec![Selector(vec![Requirement::equals(key, value)])]));
+        if !pool.policy.is_shared {
+            let hostname = self
+                .node
+                .meta
+                .labels
+                .get(keys::HOSTNAME_LABEL)
+                .ok_or(Obstacle::NoLabel(keys::HOSTNAME_LABEL))?;
+            return Ok(only(keys::HOSTNAME_LABEL, hostname));
+        }
+        let nodes = &pool.policy.nodes;
+        Ok(match &self.class.topologies {
+            Some(allowed) => Some(NodeSelector(
+                allowed
+                    .0
+                    .iter()
+                    .map(|term| Selector([term.0.as_slice(), &nodes.0].concat()))
+                    .collect(),
+            )),
+            None if !nodes.0.is_empty() => Some(NodeSelector(vec![nodes.clone()])),
+            // A `local` volume must have an affinity.
+            None => pool.root.local_path().and_then(|_| only(keys::OS_LABEL, "linux")),
+        })
+    }
+
+    fn volume(&self, record: &Record, pool: &PoolView) -> Volume {
         let Self { site, claim, class, .. } = self;
-        let annotations = [
-            (keys::PROVISIONED_BY, keys::PROVISIONER),
-            (keys::NODE, site.node_name),
-            (keys::POOL, &pool.name),
-            (keys::POOL_ID, record.spec.placement.pool.as_str()),
-        ];
-        let meta = Meta {
-            annotations: annotations.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
-            finalizers: (class.policy == Policy::Delete)
-                .then(|| keys::FINALIZER.to_owned())
-                .into_iter()
-                .collect(),
-            ..Meta::named("", record.name().as_str())
-        };
+        let mut meta = Meta::named("", record.name().as_str());
+        meta.annotate(keys::PROVISIONED_BY, keys::PROVISIONER);
+        meta.annotate(keys::NODE, site.node_name);
+        meta.annotate(if pool.export.is_some() { keys::EXPORT } else { keys::POOL }, &pool.name);
+        meta.annotate(keys::POOL_ID, record.spec.placement.pool.as_str());
+        if pool.policy.is_shared {
+            meta.annotate(keys::SHARED, "true");
+        }
+        if class.policy == Policy::Delete {
+            meta.add_finalizer(keys::FINALIZER);
+        }
         Volume {
             meta,
             source: Some(record.source.clone()),
@@ -165,12 +221,19 @@ impl Attempt<'_> {
             policy: class.policy,
             class_name: class.meta.name.clone(),
             volume_mode: claim.volume_mode,
-            mount_options: class.mount_options.clone(),
-            affinity: Some(NodeSelector(vec![Selector(vec![Requirement::equals(
-                keys::HOSTNAME_LABEL,
-                hostname,
-            )])])),
+            mount_options: merge_options(&pool.policy.mount_options, &class.mount_options),
             ..Volume::default()
         }
     }
+}
+
+/// The class's options beat the pool's. Both cannot stay, since `mount.nfs` refuses two versions.
+fn merge_options(pool: &[String], class: &[String]) -> Vec<String> {
+    let name =
+        |option: &String| option.split('=').next().unwrap_or_default().replace("nfsvers", "vers");
+    pool.iter()
+        .filter(|option| !class.iter().any(|other| name(other) == name(option)))
+        .chain(class)
+        .cloned()
+        .collect()
 }

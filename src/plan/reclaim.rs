@@ -1,14 +1,23 @@
 //! What to do about a volume that exists, or once did.
 
-use super::pools::with_pool;
-use super::{Action, Facts, Plan, Site};
-use crate::model::{
-    Notice, Placement, Policy, Reason, Record, Stage, Typed, Volume, VolumePhase, keys,
-};
+use super::pools::{Whereabouts, with_pool};
+use super::{Action, Facts, Plan, Site, takeover};
+use crate::model::{Chore, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
+    let plan = match (volume.chore(), volume.owner()) {
+        (Some(chore), Some(owner)) if owner == site.node_name => {
+            plan_chore(site, facts, volume, chore)
+        }
+        (Some(chore), Some(_)) if volume.is_shared() && chore != Chore::WarnOfFailure => {
+            takeover::consider(site, facts, volume.reference(), &volume.meta, || {
+                plan_chore(site, facts, volume, chore)
+            })
+        }
+        _ => Plan::Nothing,
+    };
     // The PV comes first, so that a ledger which cannot be written holds up no deletion.
-    match (plan_own_volume(site, facts, volume), &facts.record) {
+    match (plan, &facts.record) {
         (Plan::Nothing, Some(record)) => match (record.is_behind(volume), record.stage) {
             (true, Stage::Published) | (false, Stage::Orphaned) => Plan::Nothing,
             (true, _) => Plan::Act(Action::Note(Box::new(record.at(Stage::Published)))),
@@ -18,26 +27,15 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     }
 }
 
-fn plan_own_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
-    if volume.owner() != Some(site.node_name) {
-        return Plan::Nothing;
-    }
-    let (is_held, is_terminating) =
-        (volume.meta.has_finalizer(keys::FINALIZER), volume.meta.is_terminating());
-    let is_headed_for_release = matches!(volume.phase, VolumePhase::Bound | VolumePhase::Released);
-    // A terminating PV that never bound, or has failed, would hold its name for ever.
-    let should_hold = volume.policy == Policy::Delete && (is_headed_for_release || !is_terminating);
-    match (is_held, should_hold) {
-        (true, false) => set_finalizers(volume, without_finalizer(volume)),
-        // The API takes no new finalizer on a terminating object, and without one the data stays.
-        (false, _) if is_terminating => Plan::Nothing,
-        _ if volume.awaits_deletion() => plan_deletion(site, facts, volume),
-        (false, true) => set_finalizers(volume, with_finalizer(volume)),
-        (_, true) if volume.phase == VolumePhase::Failed => keep(
+fn plan_chore(site: Site<'_>, facts: &Facts, volume: &Volume, chore: Chore) -> Plan {
+    match chore {
+        Chore::DropFinalizer => set_finalizers(volume, without_finalizer(volume)),
+        Chore::AddFinalizer => set_finalizers(volume, with_finalizer(volume)),
+        Chore::Delete => plan_deletion(site, facts, volume),
+        Chore::WarnOfFailure => keep(
             volume,
             "its phase is Failed; delete the PV and its directory by hand if the data is not wanted",
         ),
-        _ => Plan::Nothing,
     }
 }
 
@@ -54,7 +52,7 @@ pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
 }
 
 fn settle(site: Site<'_>, record: &Record) -> Plan {
-    with_pool(site, &record.spec.placement.pool, |found| match found {
+    with_pool(site, &Whereabouts::of(record), |found| match found {
         Some((pool, _)) => Plan::Act(Action::Settle { pool, record: Box::new(record.clone()) }),
         None => Plan::Nothing,
     })
@@ -76,14 +74,18 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     if site.lost_pools.contains(&id) {
         return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
     }
-    with_pool(site, &id, |found| {
+    let export =
+        facts.record.as_ref().map_or_else(|| volume.export(), |record| record.export.clone());
+    with_pool(site, &Whereabouts { id: &id, source, export: export.as_ref() }, |found| {
         let Some((pool, view)) = found else {
-            let why = format!(
-                "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
+            return keep(
+                volume,
+                &format!(
+                    "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
+                ),
             );
-            return keep(volume, &why);
         };
-        // With no record, as after a lost ledger, the marker at that path must vouch for the PV.
+        // With no record, as after a lost ledger or a takeover, the marker at that path must vouch for the PV.
         let placement = match (&facts.record, source.beneath(&view.root)) {
             (Some(record), _) => record.spec.placement.clone(),
             (None, Some(directory)) => Placement {

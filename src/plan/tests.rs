@@ -1,6 +1,8 @@
 use super::*;
 use crate::model::*;
 
+mod shared;
+
 const NODE: &str = "a.example.test";
 
 /// A claim that this node should serve, and a pool with room for it.
@@ -17,18 +19,16 @@ fn modes(modes: &[AccessMode]) -> AccessModes {
 }
 
 fn pool(name: &str) -> PoolView {
+    let (root, served) = (
+        Source::Local { path: format!("/{name}") },
+        modes(&[AccessMode::ReadWriteOnce, AccessMode::ReadWriteOncePod]),
+    );
+    let health =
+        Health::Ready(Space { size_bytes: 1000, available_bytes: 100, holds_kubelet: false });
     PoolView {
-        name: name.to_owned(),
-        root: Source::Local { path: format!("/{name}") },
-        access_modes: modes(&[AccessMode::ReadWriteOnce, AccessMode::ReadWriteOncePod]),
-        policy: PoolPolicy::default(),
         id: Id::parse(name),
-        health: Health::Ready(Space {
-            size_bytes: 1000,
-            available_bytes: 100,
-            holds_kubelet: false,
-        }),
-        observed_at: Duration::ZERO,
+        health,
+        ..PoolView::new(name.to_owned(), root, served, PoolPolicy::default())
     }
 }
 
@@ -129,6 +129,8 @@ impl Case {
             Plan::Yield(delay) => format!("yield {delay:?}"),
             Plan::Blocked(notice) => format!("{}: {}", notice.reason, notice.message),
             Plan::Act(Action::HandBack { why, .. }) => format!("hand back: {}", why.message),
+            Plan::Observe(pool) => format!("observe pool #{pool}"),
+            Plan::Open(export) => format!("open {}", export.root()),
             Plan::Act(action) => action.to_string(),
         }
     }
@@ -443,8 +445,13 @@ fn a_pool_is_followed_through_a_new_name_and_a_new_path_while_it_holds_volumes()
         ("ssd", "/elsewhere", false, false),
         ("ssd", "/hdd", true, false),
     ] {
-        let trace =
-            Trace { id: &id, name, source: &Source::Local { path: path.into() }, has_volumes };
+        let trace = Trace {
+            id: &id,
+            name,
+            source: &Source::Local { path: path.into() },
+            is_root: !path.contains("volumes"),
+            has_volumes,
+        };
         assert_eq!(
             expected_id(&pools[0], &pools, &trace).is_some(),
             is_expected,

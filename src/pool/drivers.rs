@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Backend, Directories};
-use crate::config::{ConfigError, DIRECTORY_DRIVER, PoolConfig};
+use crate::config::{ConfigError, DIRECTORY_DRIVER, NFS_DRIVER, PoolConfig};
 use crate::host::Host;
 use crate::model::spelling_advice;
 
@@ -21,9 +21,9 @@ impl PoolSetup<'_> {
         &self.config.name
     }
 
-    /// The pool's `path`, made absolute.
-    pub fn path(&self) -> &Path {
-        self.config.path.as_ref()
+    /// The pool's `path` or `mounted_at`, made absolute. An export that is not mounted has none.
+    pub fn path(&self) -> Option<&Path> {
+        self.config.directory().map(|directory| directory.path.as_ref())
     }
 
     /// The machine.
@@ -39,7 +39,9 @@ pub struct Drivers(BTreeMap<String, Factory>);
 
 impl Default for Drivers {
     fn default() -> Self {
-        Self(BTreeMap::new()).with(DIRECTORY_DRIVER, Directories::new)
+        Self(BTreeMap::new())
+            .with(DIRECTORY_DRIVER, Directories::new)
+            .with(NFS_DRIVER, Directories::new)
     }
 }
 

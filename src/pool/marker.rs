@@ -5,10 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{AccessMode, ClaimRef, Id, RelativePath, VolumeName, VolumeSpec};
+use crate::model::{AccessMode, ClaimRef, Id, OnDelete, RelativePath, VolumeName, VolumeSpec};
 
 const DIRECTORY_LAYOUT: &str = "directory";
-const DELETE_POLICY: &str = "delete";
 
 #[derive(Serialize, Deserialize)]
 pub struct PoolMarker {
@@ -46,13 +45,18 @@ impl VolumeMarker {
             gid: spec.access.owner.gid,
             mode: format!("{:04o}", spec.access.mode),
             layout: DIRECTORY_LAYOUT.to_owned(),
-            on_delete: DELETE_POLICY.to_owned(),
+            on_delete: OnDelete::SPELLINGS
+                .iter()
+                .filter(|(_, policy)| *policy == spec.on_delete)
+                .map(|(name, _)| *name)
+                .collect(),
         }
     }
 
-    /// False for a volume that a later release made in a way that this one must leave alone.
-    pub fn is_understood(&self) -> bool {
-        self.layout == DIRECTORY_LAYOUT && self.on_delete == DELETE_POLICY
+    /// `None` for a volume that a later release made in a way that this one must leave alone.
+    pub fn on_delete(&self) -> Option<OnDelete> {
+        let known = OnDelete::SPELLINGS.iter().find(|(name, _)| *name == self.on_delete);
+        known.map(|(_, policy)| *policy).filter(|_| self.layout == DIRECTORY_LAYOUT)
     }
 }
 

@@ -1,21 +1,27 @@
 //! Storage: the `Backend` trait, and the life cycle of a volume that is a directory.
 
+mod backends;
 mod directories;
 mod drivers;
 mod files;
 mod marker;
+mod parents;
 mod purge;
 mod root;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod volume;
 
 use std::io;
 
+pub use backends::Backends;
 pub use directories::Directories;
 pub use drivers::{Drivers, PoolSetup};
 
-use crate::model::{AccessModes, Id, Observation, Placement, Source, UnmappedId, VolumeSpec};
+use crate::model::{
+    AccessModes, Id, Observation, OnDelete, Placement, Source, UnmappedId, VolumeSpec,
+};
 
 /// The storage behind one pool.
 ///
@@ -42,12 +48,31 @@ pub trait Backend: Send + Sync {
     /// Removes a volume only if it holds no data, and says whether it is gone.
     fn remove_if_empty(&self, volume: &Placement) -> Result<bool, BackendError>;
 
+    /// Moves a volume's data aside for good, never over an earlier archive, and forgets the volume.
+    fn archive(&self, volume: &Placement) -> Result<(), BackendError>;
+
     /// Destroys a volume and its data. It stops early once `keep_going` is false, and is then called again.
     fn destroy(
         &self,
         volume: &Placement,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError>;
+
+    /// For `holdall check`: tries what provisioning would need, and leaves nothing behind.
+    fn examine(&self, _expect: &Expect) -> Vec<Concern> {
+        Vec::new()
+    }
+}
+
+/// Something that [`Backend::examine`] found. The text ends in its remedy, after a semicolon.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Concern {
+    /// Volumes cannot be made.
+    Failure(String),
+    /// Some cannot.
+    Warning(String),
+    /// Pods may fail to mount them, unless they use NFSv3.
+    MountWarning(String),
 }
 
 /// What [`Backend::observe`] should find.
@@ -64,8 +89,8 @@ pub enum Expect {
 /// What is left of a volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
-    /// Its data is in place.
-    Present,
+    /// Its data is in place, and this is what deleting it was meant to do.
+    Present(OnDelete),
     /// Destroying it has begun.
     Trashed,
     /// The pool is there, and the volume is not.
@@ -88,6 +113,9 @@ pub enum BackendError {
     /// The pool's storage is not there, as when its disk is not mounted.
     #[error("missing: {0}")]
     Missing(String),
+    /// The pool's server cannot be used.
+    #[error("unreachable: {0}")]
+    Unreachable(String),
     /// There is no pool yet, and nothing stands in the way of one. Only [`Expect::Existing`] gives this.
     #[error("{}", crate::model::Pool::UNUSED)]
     Unused,
@@ -110,7 +138,7 @@ pub enum BackendError {
 impl BackendError {
     /// Completes the sentence "pool NAME is ...".
     pub(crate) fn as_pool_state(&self) -> String {
-        if matches!(self, Self::Missing(_) | Self::Unused) {
+        if matches!(self, Self::Missing(_) | Self::Unreachable(_) | Self::Unused) {
             self.to_string()
         } else {
             format!("unusable: {self}")

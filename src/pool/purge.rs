@@ -36,7 +36,13 @@ pub fn purge(
 }
 
 fn locate(error: &io::Error, path: &Path) -> io::Error {
-    io::Error::other(format!("{}: {error}", path.display()))
+    // Another agent may be purging too, which is a reason to try again. But a mere "not found" would pass for success.
+    let was_overtaken =
+        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+    io::Error::new(
+        if was_overtaken { ErrorKind::StaleNetworkFileHandle } else { ErrorKind::Other },
+        format!("{}: {error}", path.display()),
+    )
 }
 
 /// Removes a file or an empty directory. False means that a directory with entries is there.

@@ -42,11 +42,16 @@ impl Paths {
         let trash = private.join("trash").join(volume.cluster.as_str()).join(volume.name.as_str());
         Self {
             data: volume.directory.as_str().into(),
-            marker: private.join("markers").join(volume.directory.as_str()),
+            marker: marker_path(volume.directory.as_str().as_ref()),
             trash_marker: trash.with_extension("marker"),
             trash,
         }
     }
+}
+
+/// The twin of a path in the marker tree.
+pub fn marker_path(path: &Path) -> PathBuf {
+    Path::new(PRIVATE_DIRECTORY).join("markers").join(path)
 }
 
 /// What the markers say of a path.
@@ -103,6 +108,14 @@ impl Root {
         })
     }
 
+    /// In one step, so that a volume that another agent has finished meanwhile is never without one.
+    pub fn replace_marker(&self, path: &Path, marker: &VolumeMarker) -> io::Result<()> {
+        let aside = Path::new(PRIVATE_DIRECTORY).join(format!("{}.marker", random_id()?));
+        let placed =
+            self.write_marker(&aside, marker).and_then(|()| self.directory.rename(&aside, path));
+        placed.inspect_err(|_| drop(self.remove_marker(&aside)))
+    }
+
     pub fn remove_marker(&self, path: &Path) -> io::Result<()> {
         tree::found(tree::at(&*self.directory, path, |parent, name| parent.remove_file(name)))
             .map(drop)
@@ -128,8 +141,11 @@ fn initialise(root: &dyn Directory) -> io::Result<()> {
         .create_file(POOL_MARKER.as_ref(), &marker::encode(&PoolMarker { id })?)
         .and_then(|()| aside.sync())
         .and_then(|()| root.rename(&name, PRIVATE_DIRECTORY.as_ref()));
-    if placed.is_err() {
-        tree::found(aside.remove_file(POOL_MARKER.as_ref()))?;
+    // By name, and only after a clear no: if the rename did happen, `aside` is the pool's own directory now.
+    if placed.as_ref().is_err_and(|error| error.kind() != ErrorKind::ConnectionAborted) {
+        tree::found(tree::at(root, &name.join(POOL_MARKER), |aside, name| {
+            aside.remove_file(name)
+        }))?;
         root.remove_directory(name.as_os_str())?;
     }
     // Another agent may have been first.

@@ -50,6 +50,7 @@ impl Pool {
             size: Quantity(1),
             access_modes: self.backend.access_modes(),
             access: Access { owner: Owner::default(), mode: 0o2777 },
+            on_delete: OnDelete::Delete,
         }
     }
 
@@ -162,7 +163,10 @@ fn a_making_that_was_cut_short_can_be_finished_or_removed() {
         fs::write(pool.path(".holdall/markers/volumes/a"), "").unwrap();
         if should_finish {
             pool.backend.create(&spec).unwrap();
-            assert_eq!(pool.backend.inspect(&spec.placement).unwrap(), Presence::Present);
+            assert_eq!(
+                pool.backend.inspect(&spec.placement).unwrap(),
+                Presence::Present(OnDelete::Delete)
+            );
         } else {
             assert!(pool.backend.remove_if_empty(&spec.placement).unwrap());
             pool.assert_is_clean();
@@ -252,4 +256,65 @@ fn a_purge_that_is_stopped_at_every_turn_still_finishes() {
     assert!(calls.get() > 10);
     assert_eq!(pool.backend.inspect(&spec.placement).unwrap(), Presence::Gone);
     pool.assert_is_clean();
+}
+
+fn names_in(directory: &Path) -> Vec<String> {
+    let mut names: Vec<_> = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn only_empty_parents_that_holdall_made_are_pruned() {
+    let pool = Pool::new();
+    fs::create_dir_all(pool.path("volumes/theirs")).unwrap();
+    let specs =
+        [("a", "volumes/foo/one/a"), ("b", "volumes/foo/two/b"), ("c", "volumes/theirs/ns/c")]
+            .map(|(name, path)| pool.spec(name, path));
+    for spec in &specs {
+        pool.backend.create(spec).unwrap();
+    }
+    pool.destroy(&specs[0]).unwrap();
+    assert_eq!(names_in(&pool.path("volumes/foo")), ["two"]);
+    pool.destroy(&specs[1]).unwrap();
+    assert!(pool.backend.remove_if_empty(&specs[2].placement).unwrap());
+    assert_eq!(names_in(&pool.path("volumes")), ["theirs"]);
+    fs::remove_dir(pool.path("volumes/theirs")).unwrap();
+    pool.assert_is_clean();
+}
+
+#[test]
+fn an_archive_never_takes_the_place_of_an_earlier_one() {
+    let pool = Pool::new();
+    let spec = VolumeSpec { on_delete: OnDelete::Archive, ..pool.spec("a", "volumes/ns/a") };
+    for contents in [None, Some("second"), Some("third")] {
+        pool.backend.create(&spec).unwrap();
+        contents.inspect(|text| fs::write(pool.path("volumes/ns/a/data"), text).unwrap());
+        assert_eq!(
+            pool.backend.inspect(&spec.placement).unwrap(),
+            Presence::Present(OnDelete::Archive)
+        );
+        pool.backend.archive(&spec.placement).unwrap();
+        pool.backend.archive(&spec.placement).unwrap();
+    }
+    assert_eq!(
+        names_in(&pool.path("volumes")),
+        ["archived-ns_a", "archived-ns_a-2", "archived-ns_a-3"]
+    );
+    assert_eq!(fs::read_to_string(pool.path("volumes/archived-ns_a-2/data")).unwrap(), "second");
+    assert_eq!(names_in(&pool.path(".holdall/markers/volumes")), [""; 0]);
+}
+
+#[test]
+fn a_shared_directory_on_the_root_file_system_is_missing() {
+    let error = backend("/".as_ref(), "path = '/etc'\nshared = true")
+        .observe(&Expect::Existing)
+        .unwrap_err();
+    assert!(
+        matches!(&error, BackendError::Missing(why) if why.contains("root file system")),
+        "{error}"
+    );
 }

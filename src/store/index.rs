@@ -75,3 +75,6 @@ pub const RECORDS_BY_STAGE: Index<Record> = Index {
         matches!(record.stage, Stage::Orphaned | Stage::Condemned).then(|| record.stage.to_string())
     },
 };
+
+pub const VOLUMES_WITH_CHORES: Index<Volume> =
+    Index { name: "chore", value: |volume| volume.chore().map(|_| String::new()) };

@@ -5,6 +5,9 @@ use super::index::{VOLUMES_BY_NODE, VOLUMES_BY_PATH};
 use super::*;
 use crate::model::{Kind, Meta, Source, Volume, keys};
 
+/// The row, and its entries in the indexes by node, path and chore.
+const ENTRIES_PER_VOLUME: usize = 4;
+
 fn volume(name: &str, node: &str) -> Volume {
     let annotations = [(keys::PROVISIONED_BY, keys::PROVISIONER), (keys::NODE, node)];
     let annotations = annotations.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
@@ -78,7 +81,8 @@ fn a_list_in_any_order_replaces_the_table_and_in_key_order_writes_only_what_diff
             assert_eq!(BTreeSet::from_iter(names(writer.find(&VOLUMES_BY_NODE, "a"))), listed);
             assert!(
                 !is_sorted
-                    || writer.changed_entries() == 3 * listed.symmetric_difference(&before).count()
+                    || writer.changed_entries()
+                        == ENTRIES_PER_VOLUME * listed.symmetric_difference(&before).count()
             );
             Ok(())
         };

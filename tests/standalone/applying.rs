@@ -120,7 +120,10 @@ fn other_users_reach_only_a_volume_whose_own_mode_shuts_the_rest_out() {
             env!("CARGO_BIN_EXE_holdall"),
         ])
         .arg(node.path("config.toml"));
-    command.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped());
+    command
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped());
     let paths = finish(command, &json!([claim("open"), owned]).to_string()).ok();
     let _agent = node.start_agent();
     let others_may = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o077;

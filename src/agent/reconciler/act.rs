@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Reconciler, Running};
+use super::{Reconciler, Running, audience};
 use crate::agent::Operation;
 use crate::agent::job::{Deletion, Failure, Job, Lane, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
-use crate::model::{Notice, ObjectRef, Preconditions, Reason, Record, Typed, VolumeName, keys};
+use crate::model::{
+    Notice, ObjectRef, Preconditions, Reason, Record, Typed, VolumeName, keys, pins_version_3,
+};
 use crate::plan::{Action, Facts};
 use crate::store::Commit;
 
@@ -29,23 +31,18 @@ impl Reconciler {
         }
         log::debug!("{name}: {action}");
         let claim = facts.claim.as_ref().map(Typed::reference);
-        let audience = match operation {
-            Operation::SelectNode | Operation::HandBack | Operation::Provision => {
-                claim.clone().zip(Some(Reason::ProvisioningFailed))
-            }
-            Operation::Delete => {
-                facts.volume.as_ref().map(Typed::reference).zip(Some(Reason::VolumeFailedDelete))
-            }
-            _ => None,
-        };
-        self.running.insert(name.clone(), Running { operation, started: now, audience });
+        let pool = if let Lane::Pool(pool) | Lane::Purge(pool) = lane { Some(pool) } else { None };
+        self.running.insert(
+            name.clone(),
+            Running { operation, pool, started: now, audience: audience(facts) },
+        );
         let job = match action {
-            Action::Observe(pool) => match self.expect(pool) {
-                Ok(expect) => Job::Observe(pool, expect),
-                Err(error) => {
-                    return self.finish(name, Err(Failure::error("state", error.to_string())));
-                }
-            },
+            Action::TakeOver { object, count, only_if } => {
+                log::info!("taking over {}, for which nothing has been done", object.key);
+                let annotations =
+                    json!({keys::NODE: self.node_name, keys::TAKEOVERS: count.to_string()});
+                Job::Patch(object.key, Patch::metadata(&only_if, "annotations", &annotations))
+            }
             Action::SelectNode { claim, only_if } => select(claim, &only_if, Some(&self.node_name)),
             Action::HandBack { why, only_if } => {
                 self.announce(why.clone(), Recurrence::Attempt);
@@ -53,6 +50,16 @@ impl Reconciler {
             }
             Action::Provision { pool, record, volume } if facts.record.is_none() => {
                 if let Some(claim) = claim {
+                    let warning =
+                        self.pools.views().get(pool).and_then(|view| view.mount_warning.clone());
+                    if let Some(warning) =
+                        warning.filter(|_| !pins_version_3(&volume.mount_options))
+                    {
+                        self.announce(
+                            Notice::new(claim.clone(), Reason::MountMayFail, warning),
+                            Recurrence::Once,
+                        );
+                    }
                     let message = format!("making volume {name} on node {}", self.node_name);
                     self.announce(
                         Notice::new(claim, Reason::Provisioning, message),
@@ -113,7 +120,7 @@ impl Reconciler {
 /// The operation, and the lane of its slowest step.
 fn classify(action: &Action) -> (Operation, Lane) {
     match *action {
-        Action::Observe(pool) => (Operation::Observe, Lane::Pool(pool)),
+        Action::TakeOver { .. } => (Operation::TakeOver, Lane::Api),
         Action::SelectNode { .. } => (Operation::SelectNode, Lane::Api),
         Action::HandBack { .. } => (Operation::HandBack, Lane::Api),
         Action::Provision { pool, .. } => (Operation::Provision, Lane::Pool(pool)),
@@ -128,6 +135,10 @@ fn classify(action: &Action) -> (Operation, Lane) {
 fn select(claim: ObjectRef, only_if: &Preconditions, node: Option<&str>) -> Job {
     Job::Patch(
         claim.key,
-        Patch::metadata(only_if, "annotations", &json!({keys::SELECTED_NODE: node})),
+        Patch::metadata(
+            only_if,
+            "annotations",
+            &json!({keys::SELECTED_NODE: node, keys::NODE: null}),
+        ),
     )
 }

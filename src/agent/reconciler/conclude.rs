@@ -6,20 +6,18 @@ use super::act::Entry;
 use super::{Reconciler, Running};
 use crate::agent::job::{Failure, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, Observation, VolumeName};
-use crate::plan::PoolIndex;
+use crate::model::{Notice, VolumeName};
 
 impl Reconciler {
     pub(super) fn conclude(&mut self, Outcome { purpose, result }: Outcome) {
         match (purpose, result) {
             (purpose, Ok(Step::Then(job))) => self.effects.tasks.push(Task { purpose, job }),
             (Purpose::Volume(name), result) => self.conclude_volume(name, result),
-            (Purpose::Watch(pool), result) => {
-                self.pools.looked(pool);
-                if let Ok(Step::Observed(pool, found)) = result {
-                    self.observed(pool, found);
-                }
+            (Purpose::Look(pool), Ok(Step::Observed(found))) => self.looked(pool, Ok(found)),
+            (Purpose::Look(pool), Err(Failure::Error { message, .. })) => {
+                self.looked(pool, Err(message))
             }
+            (Purpose::Look(pool), _) => self.looked(pool, Err("unknown".to_owned())),
             (Purpose::Event(identity), result) => {
                 self.recorder.sent(identity, result.is_ok());
                 if let Err(Failure::Error { message, .. }) = result {
@@ -43,25 +41,26 @@ impl Reconciler {
                 );
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
-            Ok(Step::Observed(pool, found)) => self.observed(pool, found),
             Ok(Step::Published(notice)) => self.announce(notice, Recurrence::Once),
-            Ok(Step::Done | Step::Then(_)) => {}
+            Ok(Step::Done | Step::Then(_) | Step::Observed(_)) => {}
         }
         self.finish(name, Ok(()));
     }
 
-    fn observed(&mut self, pool: PoolIndex, found: Result<Observation, String>) {
-        if self.pools.observed(pool, found, &self.ledger, self.clock.now()) {
-            self.is_shaken = true;
-        }
-    }
-
     /// Ends the volume's operation.
     pub(super) fn finish(&mut self, name: VolumeName, result: Result<(), Failure>) {
-        let Some(Running { operation, started, audience }) = self.running.remove(&name) else {
+        let Some(Running { operation, pool, started, audience }) = self.running.remove(&name)
+        else {
             return;
         };
         let now = self.clock.now();
+        // The operation may know better than the last look did.
+        let found_missing = matches!(result, Err(Failure::Error { cause: MISSING, .. }));
+        if let Some(pool) = pool
+            .filter(|pool| if self.pools.is_ready(*pool) { found_missing } else { result.is_ok() })
+        {
+            self.look(pool);
+        }
         let attempts = self.counters.operations.entry(operation).or_default();
         attempts.count += 1;
         attempts.duration += now.saturating_sub(started);
@@ -70,9 +69,7 @@ impl Reconciler {
             Err(Failure::Stale) => self.queue.retry(name, now, Duration::ZERO),
             Err(Failure::Error { cause, message, retry_after }) => {
                 attempts.failures += 1;
-                if cause == MISSING {
-                    self.pools.look_soon();
-                }
+
                 self.answer(&name, &Err(message.clone()));
                 match audience {
                     Some((about, reason)) => self.announce(

@@ -14,13 +14,14 @@ impl Reconciler {
             Order::Condemn(name) => self.condemn(&name).map(|()| Some(name)),
             Order::LosePool(name) => {
                 self.is_shaken = true;
+                self.looks.hasten();
                 self.pools.lose(&name, &mut self.ledger).map(|()| None)
             }
         };
         match accepted {
             Ok(Some(name)) => {
                 self.waiting.entry(name.clone()).or_default().push(giver);
-                self.queue.wake(name, self.clock.now());
+                self.queue.wake(name);
             }
             answer => drop(giver.try_send(answer.map(drop))),
         }

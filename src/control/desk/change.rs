@@ -12,6 +12,7 @@ use crate::host::mounts::Mounts;
 use crate::model::{
     Claim, Kind, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName, VolumePhase,
 };
+use crate::plan::local_path;
 use crate::store::index::{VOLUMES_BY_PATH, path_value};
 
 /// How many volumes one command has the loop answer for at a time.
@@ -113,7 +114,7 @@ impl Desk {
                 .iter()
                 .filter_map(|doomed| doomed.volume.as_ref())
                 .map(|name| self.find::<Volume>("", name));
-            refuse_if_mounted(
+            self.refuse_if_mounted(
                 volumes
                     .collect::<Result<Vec<_>>>()?
                     .into_iter()
@@ -184,7 +185,7 @@ impl Desk {
             view.search(&VOLUMES_BY_PATH, &path_value(&source), None).next().transpose()
         })?;
         if !force {
-            refuse_if_mounted([source.clone()])?;
+            self.refuse_if_mounted([source.clone()])?;
         }
         let order = match user {
             None => Order::Condemn(name),
@@ -214,16 +215,18 @@ impl Desk {
         }
         Ok(agent.order(Order::LosePool(name)).wait()?)
     }
-}
 
-fn refuse_if_mounted(sources: impl IntoIterator<Item = Source>) -> Result<()> {
-    let mounts = Mounts::read()
-        .map_err(|error| format!("cannot tell what is mounted ({error}); use --force"))?;
-    for source in sources {
-        if let Some((process, point)) = source.local_path().and_then(|path| mounts.user_of(path)) {
-            let point = point.display();
-            return Err(format!("{source} is mounted at {point} for process {process}, so nothing was deleted; stop what uses it, or use --force").into());
+    fn refuse_if_mounted(&self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
+        let mounts = Mounts::read()
+            .map_err(|error| format!("cannot tell what is mounted ({error}); use --force"))?;
+        for source in sources {
+            if let Some((process, point)) = local_path(self.backends.configured(), &source)
+                .and_then(|path| mounts.user_of(&path))
+            {
+                let point = point.display();
+                return Err(format!("{source} is mounted at {point} for process {process}, so nothing was deleted; stop what uses it, or use --force").into());
+            }
         }
+        Ok(())
     }
-    Ok(())
 }

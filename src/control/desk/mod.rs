@@ -1,6 +1,7 @@
 //! Answers the requests of commands: the same way inside the agent and inside a command.
 
 mod change;
+mod pools;
 mod read;
 
 use std::sync::Arc;
@@ -11,8 +12,7 @@ use crate::agent::Handle;
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
 use crate::model::Identity;
-use crate::plan::PoolView;
-use crate::pool::Backend;
+use crate::pool::Backends;
 use crate::store::Store;
 
 pub struct Desk {
@@ -22,7 +22,7 @@ pub struct Desk {
     pub ledger: Arc<Store>,
     pub local: Arc<Embedded>,
     pub links: Links,
-    pub pools: Vec<(PoolView, Arc<dyn Backend>)>,
+    pub backends: Arc<Backends>,
     pub reach: Reach,
 }
 
@@ -48,6 +48,7 @@ impl Counter for Desk {
             Request::Standing(claim) => {
                 self.standing(&claim, None).map(|standing| each(Reply::Standing(claim, standing)))
             }
+            Request::Examine => self.examine(each),
             Request::Apply(objects) => self.apply(objects, each),
             Request::Consume(claim) => self.consume(claim, each),
             Request::Delete { keys, force } => self.delete(&keys, force, each),

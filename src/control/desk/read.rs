@@ -1,25 +1,21 @@
 //! The requests that change nothing.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::io::ErrorKind;
+use std::sync::Arc;
 
+use super::pools::unless_hung;
 use super::{Desk, Reach, Replies, Result};
-use crate::agent::{Handle, Status, describe_pool, trim};
+use crate::agent::{Handle, Status, trim};
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Change, Query};
-use crate::control::protocol::{About, Reply};
+use crate::control::protocol::{About, Place, Reply};
 use crate::model::{
-    Claim, ClaimPhase, Event, FieldSelector, Freshness, Id, Kind, Mode, Node, Object, ObjectKey,
+    Claim, ClaimPhase, Event, FieldSelector, Freshness, Kind, Object, ObjectKey, Record, Source,
+    Stage, Typed, Volume,
 };
-use crate::model::{Pool, Quantity, Record, Source, Stage, Typed, Volume};
-use crate::plan::{Health, PoolView, waiting};
-use crate::pool::{Backend, Expect};
+use crate::plan::{local_path, waiting};
 use crate::store::index::RECORDS_BY_STAGE;
-use crate::store::{Ledger, ONLY_ROW, Store, Tally};
-
-/// A hung disk must not hang a command.
-const POOL_DEADLINE: Duration = Duration::from_secs(5);
+use crate::store::{ONLY_ROW, Store};
 
 pub fn status(handle: &Handle) -> Result<Status> {
     Ok(smol::future::block_on(handle.status()).ok_or("the agent is stopping")?)
@@ -103,43 +99,6 @@ impl Desk {
         }
     }
 
-    fn list_pools(&self, query: &Query, each: Replies<'_>) -> Result<()> {
-        let mut pools = Vec::new();
-        self.local.list(query, &mut |pool| pools.extend(Pool::from_object(pool)))?;
-        let tallies = match &self.reach {
-            Reach::Loop { handle, .. } => status(handle)?.tallies,
-            Reach::Direct { .. } => Ledger::new(Arc::clone(&self.ledger))?.tallies(),
-        };
-        let node = self.objects()?.read(|view| view.get::<Node>(&self.identity.node))?;
-        for pool in pools {
-            each(Reply::Object(self.look_at(pool, node.as_ref(), &tallies).into()));
-        }
-        Ok(())
-    }
-
-    /// The pool as it is now. One that this process's config does not have stays as it was recorded.
-    fn look_at(&self, mut pool: Pool, node: Option<&Node>, tallies: &BTreeMap<Id, Tally>) -> Pool {
-        match self
-            .pools
-            .iter()
-            .find(|(view, _)| view.name == pool.meta.name && view.root.to_string() == pool.location)
-        {
-            Some((view, _)) if node.is_some_and(|node| !view.is_on(node)) => {
-                (pool.is_ready, pool.reason) = (false, Pool::ELSEWHERE.to_owned())
-            }
-            Some((view, backend)) => {
-                let view =
-                    observe(PoolView { id: pool.id.clone(), ..view.clone() }, Arc::clone(backend));
-                pool = Pool { available: view.available(), ..describe_pool(pool, &view) };
-            }
-            None => {}
-        }
-        let promised = |id| {
-            tallies.get(id).map_or(0, |tally| tally.promised_bytes.try_into().unwrap_or(u64::MAX))
-        };
-        Pool { promised: pool.id.as_ref().map(promised).map(Quantity), ..pool }
-    }
-
     pub(super) fn leftovers(&self, stage: Stage, each: Replies<'_>) -> Result<()> {
         let mut records: Vec<Record> = self
             .ledger
@@ -162,7 +121,7 @@ impl Desk {
         &self,
         key: &ObjectKey,
         trouble: Option<String>,
-    ) -> Result<std::result::Result<Source, String>> {
+    ) -> Result<std::result::Result<Place, String>> {
         let claim = self.find::<Claim>(&key.namespace, &key.name)?;
         let claim = claim.ok_or_else(|| format!("{key} was not found in {}", self.store_name))?;
         let volume = claim
@@ -194,34 +153,37 @@ impl Desk {
     }
 
     /// A directory that is not there is never handed out: a container runtime would make an empty one.
-    fn reachable(&self, volume: &Volume) -> Result<std::result::Result<Source, String>> {
+    fn reachable(&self, volume: &Volume) -> Result<std::result::Result<Place, String>> {
         let name = &volume.meta.name;
         let Some(source) = volume.source.clone() else {
             return Ok(Err(format!("its volume {name} is not a directory")));
         };
-        let Some(path) = source.local_path() else { return Ok(Ok(source)) };
-        if self.identity.mode == Mode::Cluster
-            && let Some(owner) = volume.owner().filter(|owner| *owner != self.identity.node)
-        {
+        let Some(path) = local_path(self.backends.configured(), &source) else {
+            return Ok(Ok(Place { source, directory: None }));
+        };
+        if let Some(owner) = volume.owner().filter(|owner| {
+            *owner != self.identity.node && !volume.is_shared() && !self.local.is_alone()
+        }) {
             return Ok(Err(format!("its volume {name} is on node {owner}")));
         }
         if self.local.is_alone()
             && matches!(&source, Source::HostPath { kind, .. } if kind == "DirectoryOrCreate")
         {
-            std::fs::create_dir_all(path)
+            std::fs::create_dir_all(&path)
                 .map_err(|error| format!("cannot make {source}: {error}"))?;
         }
-        Ok(
-            match std::fs::read_dir(path)
-                .err()
-                .filter(|error| error.kind() != std::io::ErrorKind::PermissionDenied)
-            {
-                Some(error) => {
-                    Err(format!("its directory {source} is not there ({error}); mount its disk"))
-                }
-                None => Ok(source),
-            },
-        )
+        let open = {
+            let path = path.clone();
+            move || std::fs::read_dir(path).map(drop)
+        };
+        let opened = if volume.is_shared() { unless_hung(open)() } else { Some(open()) };
+        Ok(match opened.unwrap_or_else(|| Err(ErrorKind::TimedOut.into())) {
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => Err(format!(
+                "its directory {} is not there ({error}); mount its disk",
+                path.display()
+            )),
+            _ => Ok(Place { source, directory: Some(path) }),
+        })
     }
 }
 
@@ -234,16 +196,4 @@ fn list_live(api: &KubeApi, query: &Query) -> std::result::Result<Vec<Object>, A
         }
     })?;
     Ok(objects)
-}
-
-fn observe(view: PoolView, backend: Arc<dyn Backend>) -> PoolView {
-    let (expect, (sender, receiver)) =
-        (view.id.clone().map_or(Expect::Existing, Expect::Known), mpsc::channel());
-    let _ = std::thread::Builder::new().spawn(move || {
-        sender.send(backend.observe(&expect).map_err(|error| error.as_pool_state()))
-    });
-    match receiver.recv_timeout(POOL_DEADLINE).unwrap_or_else(|_| Err("not answering".to_owned())) {
-        Ok(found) => PoolView { id: Some(found.id), health: Health::Ready(found.space), ..view },
-        Err(why) => PoolView { health: Health::Unusable { why, since: Duration::ZERO }, ..view },
-    }
 }

@@ -1,25 +1,26 @@
-//! A pool in a directory of this machine.
+//! A pool in a directory of this machine, which may be a mount of shared storage.
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::Files;
-use crate::config::{Anchor, PoolConfig};
+use crate::config::{Anchor, PoolDirectory};
 use crate::host::state::PASSAGE_MODE;
 use crate::host::{Directory, Host};
 use crate::model::Source;
 use crate::pool::{BackendError, Doing, tree};
 
 pub struct LocalFiles {
-    pub config: PoolConfig,
+    pub directory: PoolDirectory,
     pub host: Arc<dyn Host>,
 }
 
 impl LocalFiles {
     fn open(&self, may_create: bool) -> io::Result<Box<dyn Directory>> {
-        let path = Path::new(&self.config.path);
-        let (Anchor::Mount(anchor) | Anchor::StateDirectory(anchor)) = &self.config.anchor else {
+        let path = Path::new(&self.directory.path);
+        let (Anchor::Mount(anchor) | Anchor::StateDirectory(anchor)) = &self.directory.anchor
+        else {
             return self.host.open_directory(path);
         };
         let inside = path.strip_prefix(anchor).map_err(io::Error::other)?;
@@ -32,30 +33,41 @@ impl LocalFiles {
 
 impl Files for LocalFiles {
     fn source(&self) -> Source {
-        Source::Local { path: self.config.path.clone() }
+        self.directory.source()
     }
 
     fn open_root(&self, may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError> {
-        let path = &self.config.path;
-        let opening = || format!("open {path}");
-        if let Anchor::Mount(mount) = &self.config.anchor
-            && tree::found(self.host.is_mount_point(mount)).doing(opening)? != Some(true)
-        {
-            return Err(BackendError::Missing(format!(
-                "nothing is mounted at {}; mount its disk",
-                mount.display()
-            )));
+        let PoolDirectory { path, anchor, is_volatile, .. } = &self.directory;
+        let (opening, missing) = (|| format!("open {path}"), |why| Err(BackendError::Missing(why)));
+        match anchor {
+            Anchor::Mount(mount)
+                if tree::found(self.host.is_mount_point(mount)).doing(opening)? != Some(true) =>
+            {
+                return missing(format!(
+                    "nothing is mounted at {}; mount its disk",
+                    mount.display()
+                ));
+            }
+            Anchor::AnyMount
+                if tree::found(self.host.is_on_root_file_system(path.as_ref()))
+                    .doing(opening)?
+                    == Some(true) =>
+            {
+                return missing(format!(
+                    "{path} lies on this node's root file system, which no other node shares; mount the shared one"
+                ));
+            }
+            _ => {}
         }
-        let root = tree::found(self.open(may_create)).doing(opening)?;
-        if root.is_none() && self.config.anchor != Anchor::None {
-            return Ok(None);
-        }
-        let root = root.ok_or_else(|| {
-            BackendError::Missing(format!(
-                "{path} does not exist; mount its disk, or make the directory for a new pool"
-            ))
-        })?;
-        if !self.config.is_volatile && self.host.is_volatile(path.as_ref()).doing(opening)? {
+        let Some(root) = tree::found(self.open(may_create)).doing(opening)? else {
+            return match anchor {
+                Anchor::Mount(_) | Anchor::StateDirectory(_) => Ok(None),
+                Anchor::None | Anchor::AnyMount => missing(format!(
+                    "{path} does not exist; mount its disk, or make the directory for a new pool"
+                )),
+            };
+        };
+        if !is_volatile && self.host.is_volatile(path.as_ref()).doing(opening)? {
             return Err(BackendError::Refused(format!(
                 "{path} is on a tmpfs, which is emptied at every boot; use a disk, or set volatile = true"
             )));

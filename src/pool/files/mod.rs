@@ -1,8 +1,10 @@
 //! Where a pool's files live.
 
 mod local;
+mod nfs;
 
 pub use local::LocalFiles;
+pub use nfs::NfsFiles;
 
 use super::BackendError;
 use crate::host::Directory;
@@ -15,4 +17,9 @@ pub trait Files: Send + Sync {
     /// Opens the root afresh. Nothing stays open between operations, so a disk can be unmounted.
     /// `None` is a root that would be made on demand.
     fn open_root(&self, may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError>;
+
+    /// Why pods may fail to mount what the agent can reach.
+    fn mount_warning(&self) -> Option<String> {
+        None
+    }
 }

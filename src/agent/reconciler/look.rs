@@ -1,0 +1,99 @@
+//! Looks at pools: one at a time for each, however many volumes wait for the answer.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Reconciler;
+use crate::agent::job::{Job, Lane, Purpose, Task};
+use crate::model::{Observation, VolumeName};
+use crate::plan::PoolIndex;
+
+const LOOK_EVERY: Duration = Duration::from_mins(1);
+/// A hung mount never answers, and those who wait for it should be told.
+const HUNG_AFTER: Duration = Duration::from_secs(30);
+const HUNG: &str = "not answering; check its disk, or the server behind its mount";
+
+pub struct Looks {
+    /// Each look that is under way, and when it counts as hung. `None` once it does.
+    under_way: BTreeMap<PoolIndex, Option<Duration>>,
+    /// `None` in a loop that lasts for one command, which looks only at the pools that it needs.
+    next_round: Option<Duration>,
+}
+
+impl Looks {
+    pub fn new(is_agent: bool) -> Self {
+        Self { under_way: BTreeMap::new(), next_round: is_agent.then_some(Duration::ZERO) }
+    }
+
+    pub fn next_due(&self) -> Option<Duration> {
+        self.under_way.values().copied().chain([self.next_round]).flatten().min()
+    }
+
+    pub fn hasten(&mut self) {
+        self.next_round = self.next_round.map(|_| Duration::ZERO);
+    }
+}
+
+impl Reconciler {
+    pub(super) fn look_where_due(&mut self, now: Duration) {
+        let is_hung = |(pool, deadline): (&PoolIndex, &mut Option<Duration>)| {
+            deadline.take_if(|at| *at <= now).map(|_| *pool)
+        };
+        for pool in self.looks.under_way.iter_mut().filter_map(is_hung).collect::<Vec<_>>() {
+            self.observed(pool, Err(HUNG.to_owned()));
+        }
+        if self.looks.next_round.is_some_and(|at| at <= now) {
+            self.looks.next_round = Some(now + LOOK_EVERY);
+            for pool in 0..self.pools.views().len() {
+                if self
+                    .pools
+                    .views()
+                    .get(pool)
+                    .zip(self.node.as_ref())
+                    .is_some_and(|(view, node)| view.is_on(node))
+                {
+                    self.look(pool);
+                }
+            }
+        }
+    }
+
+    /// Plans the volume again once the pool has been looked at.
+    pub(super) fn look_for(&mut self, name: &VolumeName, pool: PoolIndex, now: Duration) {
+        self.queue.hold(name, Lane::Look(pool), now);
+        self.look(pool);
+    }
+
+    pub(super) fn look(&mut self, pool: PoolIndex) {
+        match self.looks.under_way.get(&pool) {
+            Some(Some(_)) => {}
+            Some(None) => self.observed(pool, Err(HUNG.to_owned())),
+            None => match self.pools.expect(
+                pool,
+                &self.node_name,
+                self.node.as_ref(),
+                &self.ledger,
+                self.mirror.store(),
+            ) {
+                Ok(expect) => {
+                    self.looks.under_way.insert(pool, Some(self.clock.now() + HUNG_AFTER));
+                    self.effects.tasks.push(Task {
+                        purpose: Purpose::Look(pool),
+                        job: Job::Observe(pool, expect),
+                    });
+                }
+                Err(error) => self.observed(pool, Err(format!("unusable: {error}"))),
+            },
+        }
+    }
+
+    pub(super) fn looked(&mut self, pool: PoolIndex, found: Result<Observation, String>) {
+        self.looks.under_way.remove(&pool);
+        self.observed(pool, found);
+    }
+
+    fn observed(&mut self, pool: PoolIndex, found: Result<Observation, String>) {
+        self.is_shaken |= self.pools.observed(pool, found, &self.ledger, self.clock.now());
+        self.queue.release(Lane::Look(pool));
+    }
+}

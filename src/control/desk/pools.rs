@@ -1,0 +1,146 @@
+//! Pools as they are right now, for `get` and `check`.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use super::read::status;
+use super::{Desk, Reach, Replies, Result};
+use crate::agent::describe_pool;
+use crate::api::{Api, Query};
+use crate::class::{Target, target_of};
+use crate::control::protocol::Reply;
+use crate::model::{
+    Class, Kind, KnownPool, Meta, Node, Pool, Quantity, Typed, keys, pins_version_3,
+};
+use crate::plan::{Health, PoolView};
+use crate::pool::{Backend, Concern, Expect};
+use crate::store::Ledger;
+
+/// A hung disk must not hang a command. It is enough for a dead server to be told from a silent one.
+const DEADLINE: Duration = Duration::from_secs(12);
+
+type Waiter<T> = Box<dyn FnOnce() -> Option<T>>;
+
+/// Starts `work` on a thread of its own. Calling the result waits for it, until the deadline.
+pub fn unless_hung<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Waiter<T> {
+    let ((sender, receiver), deadline) = (mpsc::channel(), Instant::now() + DEADLINE);
+    let _ = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
+    Box::new(move || receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
+}
+
+/// A pool, and the means to look at it if this process has them.
+type Subject = (Pool, Option<(PoolView, Arc<dyn Backend>)>);
+
+impl Desk {
+    pub(super) fn list_pools(&self, query: &Query, each: Replies<'_>) -> Result<()> {
+        let tallies = match &self.reach {
+            Reach::Loop { handle, .. } => status(handle)?.tallies,
+            Reach::Direct { .. } => Ledger::new(Arc::clone(&self.ledger))?.tallies(),
+        };
+        let promised = |id| {
+            Quantity(
+                tallies
+                    .get(id)
+                    .map_or(0, |tally| tally.promised_bytes.try_into().unwrap_or(u64::MAX)),
+            )
+        };
+        for (pool, _) in &look_at(self.recorded(query)?, false) {
+            each(Reply::Object(
+                Pool { promised: pool.id.as_ref().map(promised), ..pool.clone() }.into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn examine(&self, each: Replies<'_>) -> Result<()> {
+        let mut subjects = self.recorded(&Query::all(Kind::Pool))?;
+        let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
+        for class in self
+            .all::<Class>(&Query::all(Kind::Class))?
+            .into_iter()
+            .filter(|class| class.provisioner == keys::PROVISIONER)
+        {
+            if let Ok(Target::Export(export)) = target_of(&class)
+                && !self.backends.configured().iter().any(|pool| pool.serves(&export))
+            {
+                let (mut view, backend) = self.backends.of_export(export);
+                view.policy.mount_options = class.mount_options;
+                let id = known
+                    .iter()
+                    .find(|pool| pool.root == view.root && !pool.is_lost)
+                    .map(|pool| pool.id.clone());
+                let meta = Meta::named("", &format!("of class {}", class.meta.name));
+                subjects.push((
+                    Pool { meta, location: view.root.to_string(), id, ..Pool::default() },
+                    Some((view, backend)),
+                ));
+            }
+        }
+        for (pool, concerns) in look_at(subjects, true) {
+            each(Reply::Examined(Box::new(pool), concerns));
+        }
+        Ok(())
+    }
+
+    /// One that this process's config does not have stays as it was recorded.
+    fn recorded(&self, query: &Query) -> Result<Vec<Subject>> {
+        let mut pools = Vec::new();
+        self.local.list(query, &mut |pool| pools.extend(Pool::from_object(pool)))?;
+        let (node, views) = (
+            self.objects()?.read(|view| view.get::<Node>(&self.identity.node))?,
+            self.backends.configured(),
+        );
+        let subject = |pool: Pool| {
+            let index = views.iter().position(|view| {
+                view.name == pool.meta.name && view.root.to_string() == pool.location
+            });
+            match index.and_then(|index| views.get(index).cloned().zip(self.backends.get(index))) {
+                Some((view, _)) if node.as_ref().is_some_and(|node| !view.is_on(node)) => {
+                    (Pool { is_ready: false, reason: Pool::ELSEWHERE.to_owned(), ..pool }, None)
+                }
+                means => (pool, means),
+            }
+        };
+        Ok(pools.into_iter().map(subject).collect())
+    }
+}
+
+/// Looks at them all at once.
+fn look_at(subjects: Vec<Subject>, should_examine: bool) -> Vec<(Pool, Vec<Concern>)> {
+    let start = |(pool, means): Subject| {
+        let expect = pool.id.clone().map_or(Expect::Existing, Expect::Known);
+        let look = |(view, backend): (PoolView, Arc<dyn Backend>)| {
+            (view, unless_hung(move || look(&*backend, &expect, should_examine)))
+        };
+        (pool, means.map(look))
+    };
+    let finish = |(pool, look): (Pool, Option<(PoolView, Waiter<Found>)>)| {
+        let Some((view, wait)) = look else { return (pool, Vec::new()) };
+        let hung = || (Err("not answering; check its disk or its server".to_owned()), Vec::new());
+        let (found, mut concerns) = wait().unwrap_or_else(hung);
+        concerns.retain(|concern| {
+            !(matches!(concern, Concern::MountWarning(_))
+                && pins_version_3(&view.policy.mount_options))
+        });
+        let view = match found {
+            Ok(found) => {
+                PoolView { id: Some(found.id), health: Health::Ready(found.space), ..view }
+            }
+            Err(why) => PoolView {
+                id: pool.id.clone(),
+                health: Health::Unusable { why, since: Duration::ZERO },
+                ..view
+            },
+        };
+        (Pool { available: view.available(), ..describe_pool(pool, &view) }, concerns)
+    };
+    subjects.into_iter().map(start).collect::<Vec<_>>().into_iter().map(finish).collect()
+}
+
+type Found = (std::result::Result<crate::model::Observation, String>, Vec<Concern>);
+
+fn look(backend: &dyn Backend, expect: &Expect, should_examine: bool) -> Found {
+    let found = backend.observe(expect).map_err(|error| error.as_pool_state());
+    let is_there = found.as_ref().err().is_none_or(|why| why == Pool::UNUSED);
+    (found, if should_examine && is_there { backend.examine(expect) } else { Vec::new() })
+}

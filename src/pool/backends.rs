@@ -1,0 +1,69 @@
+//! The backends of a node: those of its config, and then those of the exports that classes name.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::{Backend, Directories, Drivers};
+use crate::config::{Config, ConfigError};
+use crate::host::Host;
+use crate::model::{DialFilter, Export, PoolPolicy};
+use crate::plan::{PoolIndex, PoolView};
+
+pub struct Backends {
+    configured: Vec<PoolView>,
+    all: RwLock<Vec<Arc<dyn Backend>>>,
+    filter: DialFilter,
+    host: Arc<dyn Host>,
+}
+
+impl Backends {
+    pub fn new(
+        config: &Config,
+        drivers: &Drivers,
+        host: Arc<dyn Host>,
+    ) -> Result<Self, ConfigError> {
+        let all = config
+            .pools
+            .iter()
+            .map(|pool| drivers.backend(pool, &host))
+            .collect::<Result<Vec<_>, _>>()?;
+        let configured = config.pools.iter().zip(&all).map(|(pool, backend)| PoolView {
+            local_root: pool.directory().map(|directory| directory.path.clone()),
+            ..PoolView::new(
+                pool.name.clone(),
+                backend.root(),
+                backend.access_modes(),
+                pool.policy.clone(),
+            )
+        });
+        Ok(Self {
+            configured: configured.collect(),
+            all: all.into(),
+            filter: config.dial.clone(),
+            host,
+        })
+    }
+
+    /// The pools of the config, before any has been looked at. They have the first indexes.
+    pub fn configured(&self) -> &[PoolView] {
+        &self.configured
+    }
+
+    pub fn get(&self, pool: PoolIndex) -> Option<Arc<dyn Backend>> {
+        self.all.read().unwrap_or_else(PoisonError::into_inner).get(pool).cloned()
+    }
+
+    /// A pool for an export that an API object names. Its address must pass the dial filter.
+    pub fn of_export(&self, export: Export) -> (PoolView, Arc<dyn Backend>) {
+        let backend =
+            Directories::on_export(export.clone(), self.filter.clone(), Arc::clone(&self.host));
+        let policy = PoolPolicy { is_shared: true, ..PoolPolicy::default() };
+        let view =
+            PoolView::new(export.root().to_string(), export.root(), backend.access_modes(), policy);
+        (PoolView { export: Some(export), ..view }, Arc::new(backend))
+    }
+
+    /// Gives it the next index.
+    pub fn add(&self, backend: Arc<dyn Backend>) {
+        self.all.write().unwrap_or_else(PoisonError::into_inner).push(backend);
+    }
+}

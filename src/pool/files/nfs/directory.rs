@@ -1,0 +1,293 @@
+//! A directory on an export, held by its file handle.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use nfs3_client::nfs3_types::nfs3::NFS_PROGRAM as Call;
+use nfs3_client::nfs3_types::nfs3::{
+    self, Nfs3Option, cookieverf3, diropargs3, fattr3, ftype3, nfs_fh3, post_op_attr, sattr3,
+};
+use nfs3_client::nfs3_types::xdr_codec::{Opaque, Pack};
+
+use super::client::Client;
+use super::rpc::{Reply, User};
+use crate::host::{Directory, Entry, SMALL_FILE_BYTES, component, mounted_there};
+use crate::model::{Access, Owner, Space};
+use crate::pool::tree::found;
+
+const PAGE_BYTES: u32 = 32 * 1024;
+const STICKY: u32 = 0o1000;
+
+#[derive(Clone)]
+pub struct NfsDirectory {
+    client: Arc<Client>,
+    handle: nfs_fh3,
+    /// As they were when it was opened.
+    attributes: fattr3,
+}
+
+fn some<T>(value: Option<T>) -> Nfs3Option<T>
+where
+    T: Pack + nfs3_client::nfs3_types::xdr_codec::Unpack,
+{
+    value.map_or(Nfs3Option::None, Nfs3Option::Some)
+}
+
+fn with_mode(mode: u32) -> sattr3 {
+    sattr3 { mode: Nfs3Option::Some(mode), ..sattr3::default() }
+}
+
+impl NfsDirectory {
+    pub fn root(client: &Arc<Client>) -> Self {
+        Self {
+            client: Arc::clone(client),
+            handle: client.root.clone(),
+            attributes: client.root_attributes.clone(),
+        }
+    }
+
+    fn call(&self, procedure: Call, arguments: &impl Pack) -> io::Result<Reply> {
+        self.client.call(procedure, User::own(), arguments)
+    }
+
+    fn entry<'a>(&self, name: &'a OsStr) -> io::Result<diropargs3<'a>> {
+        Ok(diropargs3 { dir: self.handle.clone(), name: component(name)?.as_bytes().into() })
+    }
+
+    /// The server never follows a link for us: it gives the link's own handle.
+    fn look_up(&self, name: &OsStr) -> io::Result<(nfs_fh3, fattr3)> {
+        let mut reply = self.call(Call::NFSPROC3_LOOKUP, &self.entry(name)?)?;
+        let handle = nfs_fh3 { data: Opaque::owned(reply.bytes()?) };
+        let attributes = match reply.next::<post_op_attr>()? {
+            Nfs3Option::Some(attributes) => attributes,
+            Nfs3Option::None => self.call(Call::NFSPROC3_GETATTR, &handle)?.next()?,
+        };
+        Ok((handle, attributes))
+    }
+
+    fn child(&self, name: &OsStr) -> io::Result<Self> {
+        let (handle, attributes) = self.look_up(name)?;
+        if attributes.type_ != ftype3::NF3DIR {
+            Err(ErrorKind::NotADirectory.into())
+        } else if attributes.fsid != self.attributes.fsid {
+            Err(mounted_there())
+        } else {
+            Ok(Self { client: Arc::clone(&self.client), handle, attributes })
+        }
+    }
+
+    fn entry_at<'a>(&self, path: &'a Path) -> io::Result<diropargs3<'a>> {
+        let mut names = path.iter();
+        let last = names.next_back().unwrap_or_default();
+        names.try_fold(self.clone(), |parent, name| parent.child(name))?.entry(last)
+    }
+
+    fn set(&self, user: User, new_attributes: sattr3) -> io::Result<()> {
+        let arguments = nfs3::SETATTR3args {
+            object: self.handle.clone(),
+            new_attributes,
+            guard: Nfs3Option::None,
+        };
+        self.client.call(Call::NFSPROC3_SETATTR, user, &arguments).map(drop)
+    }
+
+    fn may_empty(&self) -> io::Result<bool> {
+        let access =
+            nfs3::ACCESS3_READ | nfs3::ACCESS3_LOOKUP | nfs3::ACCESS3_MODIFY | nfs3::ACCESS3_DELETE;
+        let mut reply = self.call(
+            Call::NFSPROC3_ACCESS,
+            &nfs3::ACCESS3args { object: self.handle.clone(), access },
+        )?;
+        reply.next::<post_op_attr>()?;
+        Ok(reply.next::<u32>()? & access == access && self.attributes.mode & STICKY == 0)
+    }
+
+    /// One page of entries, and where the next begins if there is one.
+    fn page(&self, (cookie, cookieverf): Position) -> io::Result<(Vec<Entry>, Option<Position>)> {
+        let arguments = nfs3::READDIRPLUS3args {
+            dir: self.handle.clone(),
+            cookie,
+            cookieverf,
+            dircount: PAGE_BYTES,
+            maxcount: PAGE_BYTES,
+        };
+        let mut reply = self.call(Call::NFSPROC3_READDIRPLUS, &arguments)?;
+        let (_, verifier, mut last) =
+            (reply.next::<post_op_attr>()?, reply.next::<cookieverf3>()?, cookie);
+        let entries = reply.list(|reply| {
+            let (_, name) = (reply.next::<u64>()?, OsString::from_vec(reply.bytes()?));
+            last = reply.next()?;
+            let is_directory =
+                matches!(reply.next()?, post_op_attr::Some(fattr3 { type_: ftype3::NF3DIR, .. }));
+            reply.next::<bool>()?.then(|| reply.bytes()).transpose()?;
+            Ok(Entry { name, is_directory })
+        })?;
+        match (reply.next::<bool>()?, last == cookie) {
+            (true, _) => Ok((entries, None)),
+            (false, false) => Ok((entries, Some((last, verifier)))),
+            (false, true) => Err(io::Error::other("the server's listing does not advance")),
+        }
+    }
+}
+
+type Position = (u64, cookieverf3);
+
+impl Directory for NfsDirectory {
+    fn open(&self, name: &OsStr) -> io::Result<Box<dyn Directory>> {
+        Ok(Box::new(self.child(name)?))
+    }
+
+    /// Where root is squashed, only the owner can open up a directory that a pod has closed.
+    fn open_to_remove(&self, name: &OsStr) -> io::Result<Box<dyn Directory>> {
+        let child = self.child(name)?;
+        if !child.may_empty()? {
+            let owner = User { uid: child.attributes.uid, gid: child.attributes.gid };
+            child.set(if User::own().uid == 0 { owner } else { User::own() }, with_mode(0o777))?;
+        }
+        Ok(Box::new(child))
+    }
+
+    fn make_directory(&self, name: &OsStr) -> io::Result<()> {
+        self.call(
+            Call::NFSPROC3_MKDIR,
+            &nfs3::MKDIR3args { where_: self.entry(name)?, attributes: with_mode(0o700) },
+        )
+        .map(drop)
+    }
+
+    fn contains(&self, name: &OsStr) -> io::Result<bool> {
+        Ok(found(self.look_up(name))?.is_some())
+    }
+
+    fn entries(&self) -> io::Result<Box<dyn Iterator<Item = io::Result<Entry>> + '_>> {
+        let mut next = Some(Position::default());
+        let pages = std::iter::from_fn(move || {
+            Some(match self.page(next.take()?) {
+                Ok((entries, following)) => {
+                    next = following;
+                    entries
+                        .into_iter()
+                        .filter(|entry| entry.name != "." && entry.name != "..")
+                        .map(Ok)
+                        .collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        Ok(Box::new(pages.flatten()))
+    }
+
+    fn read_file(&self, name: &OsStr) -> io::Result<Vec<u8>> {
+        let (file, attributes) = self.look_up(name)?;
+        if attributes.type_ == ftype3::NF3DIR {
+            return Err(ErrorKind::IsADirectory.into());
+        }
+        let mut contents = Vec::new();
+        loop {
+            let count =
+                SMALL_FILE_BYTES.saturating_sub(contents.len().try_into().unwrap_or(u32::MAX));
+            let mut reply = self.call(
+                Call::NFSPROC3_READ,
+                &nfs3::READ3args { file: file.clone(), offset: contents.len() as u64, count },
+            )?;
+            let (_, _, is_end) =
+                (reply.next::<post_op_attr>()?, reply.next::<u32>()?, reply.next::<bool>()?);
+            let part = reply.bytes()?;
+            contents.extend(&part);
+            if is_end || part.is_empty() || part.len() >= count as usize {
+                return Ok(contents);
+            }
+        }
+    }
+
+    fn create_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<()> {
+        self.call(
+            Call::NFSPROC3_CREATE,
+            &nfs3::CREATE3args {
+                where_: self.entry(name)?,
+                how: nfs3::createhow3::GUARDED(with_mode(0o600)),
+            },
+        )?;
+        let ((file, _), mut offset) = (self.look_up(name)?, 0);
+        while let Some(rest) = contents.get(offset..).filter(|rest| !rest.is_empty()) {
+            let (count, stable, data) = (
+                rest.len().try_into().map_err(io::Error::other)?,
+                nfs3::stable_how::FILE_SYNC,
+                Opaque::borrowed(rest),
+            );
+            let mut reply = self.call(
+                Call::NFSPROC3_WRITE,
+                &nfs3::WRITE3args {
+                    file: file.clone(),
+                    offset: offset as u64,
+                    count,
+                    stable,
+                    data,
+                },
+            )?;
+            match reply.next::<nfs3::WRITE3resok>()?.count {
+                0 => return Err(ErrorKind::WriteZero.into()),
+                written => offset = offset.saturating_add(written as usize),
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_file(&self, name: &OsStr) -> io::Result<()> {
+        self.call(Call::NFSPROC3_REMOVE, &self.entry(name)?).map(drop)
+    }
+
+    fn remove_directory(&self, name: &OsStr) -> io::Result<()> {
+        self.call(Call::NFSPROC3_RMDIR, &self.entry(name)?).map(drop).map_err(not_empty)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.call(
+            Call::NFSPROC3_RENAME,
+            &nfs3::RENAME3args { from: self.entry_at(from)?, to: self.entry_at(to)? },
+        )
+        .map(drop)
+        .map_err(not_empty)
+    }
+
+    fn access(&self) -> io::Result<Access> {
+        let found: fattr3 = self.call(Call::NFSPROC3_GETATTR, &self.handle)?.next()?;
+        Ok(Access {
+            owner: Owner { uid: Some(found.uid), gid: Some(found.gid) },
+            mode: found.mode & 0o7777,
+        })
+    }
+
+    fn set_access(&self, Access { owner, mode }: Access) -> io::Result<()> {
+        // The owner first: changing it may clear the setgid bit.
+        if owner != Owner::default() {
+            self.set(
+                User::own(),
+                sattr3 { uid: some(owner.uid), gid: some(owner.gid), ..sattr3::default() },
+            )?;
+        }
+        self.set(User::own(), with_mode(mode))
+    }
+
+    /// RFC 1813 has the server commit every change to a directory before it answers.
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        let found: nfs3::FSSTAT3resok = self.call(Call::NFSPROC3_FSSTAT, &self.handle)?.next()?;
+        Ok(Space { size_bytes: found.tbytes, available_bytes: found.abytes, holds_kubelet: false })
+    }
+}
+
+/// POSIX allows either error for a directory that is not empty.
+fn not_empty(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::AlreadyExists {
+        ErrorKind::DirectoryNotEmpty.into()
+    } else {
+        error
+    }
+}
