@@ -1,0 +1,5 @@
+//! Tests that stop part of the control plane, or count what an agent does. Each runs alone.
+
+mod outage;
+mod quiet;
+mod unbound;
