@@ -1,0 +1,73 @@
+//! Times claims of any class by watching the API server.
+
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::api::{VOLUMES, api, claims};
+use crate::support::{PATIENCE, eventually, objects};
+use crate::{NAMESPACE, NODE};
+
+/// Keeps the controller manager under its limit of 20 requests a second.
+const PAUSE: Duration = Duration::from_millis(300);
+
+pub struct Life {
+    pub create: Duration,
+    pub delete: Duration,
+}
+
+pub struct Driver {
+    changes: Receiver<(Instant, Value)>,
+}
+
+impl Driver {
+    pub fn new() -> Self {
+        let (sender, changes) = mpsc::channel();
+        let mut watch = api().watch(VOLUMES);
+        thread::spawn(move || watch.try_for_each(|change| sender.send((Instant::now(), change))));
+        Self { changes }
+    }
+
+    fn seen(&self, kind: &str, volume: &str) -> Instant {
+        loop {
+            let next = self.changes.recv_timeout(PATIENCE);
+            let (time, change) = next.unwrap_or_else(|_| panic!("{volume} was never {kind}"));
+            if change["type"] == kind && change["object"]["metadata"]["name"] == volume {
+                return time;
+            }
+        }
+    }
+
+    /// The name of a new claim's volume, and how long it took to appear.
+    pub fn create(&self, class: &str, name: &str) -> (String, Duration) {
+        let start = Instant::now();
+        let claim = api().create(&claims(NAMESPACE), &objects::claim(name, class, NODE));
+        let volume = objects::volume_name(&claim);
+        let elapsed = self.seen("ADDED", &volume) - start;
+        (volume, elapsed)
+    }
+
+    pub fn life(&self, class: &str, number: u32) -> Life {
+        let name = format!("{class}-{number}");
+        let url = format!("{}/{name}", claims(NAMESPACE));
+        thread::sleep(PAUSE);
+        let (volume, create) = self.create(class, &name);
+        thread::sleep(PAUSE);
+        eventually("the claim to be bound", || {
+            api().get(&url).unwrap()["status"]["phase"] == "Bound"
+        });
+
+        let start = Instant::now();
+        api().delete(&url);
+        Life { create, delete: self.seen("DELETED", &volume) - start }
+    }
+}
+
+/// By nearest rank, in milliseconds.
+pub fn percentile(samples: impl Iterator<Item = Duration>, rank: usize) -> f64 {
+    let mut sorted: Vec<_> = samples.collect();
+    sorted.sort();
+    sorted[(sorted.len() * rank).div_ceil(100) - 1].as_secs_f64() * 1000.0
+}
