@@ -1,7 +1,10 @@
 //! Each way to reach the API server, and credentials that change under a running agent.
 
 use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,6 +15,31 @@ use crate::support::api::{Api, SERVER};
 
 const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
 
+const CA_CONFIG: &str = "[ca]
+default_ca = test
+[test]
+certificate = pki/ca.crt
+private_key = pki/ca.key
+database = index
+new_certs_dir = .
+rand_serial = yes
+default_md = sha256
+policy = names
+x509_extensions = client
+[names]
+commonName = supplied
+[client]
+extendedKeyUsage = clientAuth
+";
+
+fn openssl(dir: &Path, arguments: &str) -> String {
+    run(Command::new("openssl").current_dir(dir).args(arguments.split(' ')))
+}
+
+fn tomorrow() -> SystemTime {
+    SystemTime::now() + Duration::from_hours(24)
+}
+
 /// A client certificate for a new user who holds the shipped role.
 struct User {
     name: String,
@@ -20,31 +48,21 @@ struct User {
 }
 
 impl User {
-    fn new(site: &Site) -> Self {
+    fn new(site: &Site, expiry: SystemTime) -> Self {
         let name = site.fresh_name();
-        let key = run(Command::new("openssl").args([
-            "ecparam",
-            "-name",
-            "prime256v1",
-            "-genkey",
-            "-noout",
-        ]));
-        let key_file = site.dir.join(&name);
-        fs::write(&key_file, &key).unwrap();
-        let leaf = run(Command::new("openssl")
-            .current_dir(testbed("pki"))
-            .args([
-                "req",
-                "-x509",
-                "-CA",
-                "ca.crt",
-                "-CAkey",
-                "ca.key",
-                "-subj",
-                &format!("/CN={name}"),
-            ])
-            .args(["-addext", "basicConstraints=critical,CA:FALSE", "-key"])
-            .arg(key_file));
+        let dir = site.dir.join(&name);
+        fs::create_dir(&dir).unwrap();
+        // Of openssl's commands, only `ca` takes an end date finer than a day.
+        fs::write(dir.join("ca.cnf"), CA_CONFIG).unwrap();
+        fs::write(dir.join("index"), "").unwrap();
+        symlink(testbed("pki"), dir.join("pki")).unwrap();
+        let end =
+            humantime::format_rfc3339_seconds(expiry).to_string().replace(['-', ':', 'T'], "");
+        openssl(&dir, "ecparam -name prime256v1 -genkey -noout -out key");
+        openssl(&dir, &format!("req -new -key key -subj /CN={name} -out request"));
+        let leaf =
+            openssl(&dir, &format!("ca -config ca.cnf -batch -notext -in request -enddate {end}"));
+        let key = fs::read_to_string(dir.join("key")).unwrap();
         let binding = json!({
             "roleRef": {"kind": "ClusterRole", "name": "holdall"},
             "subjects": [{"kind": "User", "name": name}],
@@ -178,27 +196,36 @@ fn assert_follows_the_token(site: &Site, mut agent: Agent) {
 }
 
 #[test]
-fn a_kubeconfig_as_k3s_writes_it_works_and_may_be_rewritten() {
+fn a_kubeconfig_as_k3s_writes_it_is_read_again_when_its_certificate_expires() {
     let site = Site::new();
-    assert_follows_the_certificate(&site, site.agent(), User::write_inline);
-}
-
-#[test]
-fn a_rotated_client_certificate_file_is_picked_up() {
-    let site = Site::new();
-    let files = json!({"client-certificate": "client.crt", "client-key": "client.key"});
-    assert_follows_the_certificate(&site, with_user(&site, &files), User::write_files);
-}
-
-fn assert_follows_the_certificate(site: &Site, mut agent: Agent, install: fn(&User, &Agent)) {
-    let (first, second) = (User::new(site), User::new(site));
-    install(&first, &agent);
-    agent.start();
+    let agent = site.agent();
+    let expiry = SystemTime::now() + Duration::from_secs(20);
+    User::new(&site, expiry).write_inline(&agent);
+    let agent = agent.started();
     let before = site.claim().bound();
 
-    install(&second, &agent);
+    User::new(&site, tomorrow()).write_inline(&agent);
+    eventually("the old certificate to expire", || SystemTime::now() > expiry);
+    site.settle();
+    before.reclaim();
+}
+
+/// The old certificate stays valid, so nothing but the change itself can prompt the agent.
+#[test]
+fn client_certificate_files_that_change_are_read_again() {
+    let site = Site::new();
+    let files = json!({"client-certificate": "client.crt", "client-key": "client.key"});
+    let agent = with_user(&site, &files);
+    let first = User::new(&site, tomorrow());
+    first.write_files(&agent);
+    let agent = agent.started();
+    let before = site.claim().bound();
+
+    User::new(&site, tomorrow()).write_files(&agent);
     first.revoke();
-    site.claim().bound();
+    let claim = site.claim();
+    // Files are read once a minute, and the claim may then be in its backoff.
+    within(Duration::from_mins(1) + PATIENCE, "the new certificate to be used", || claim.volume());
     before.reclaim();
 }
 
@@ -210,10 +237,7 @@ fn a_server_that_the_authority_did_not_sign_is_not_trusted() {
     config["clusters"][0]["cluster"]["certificate-authority"] = json!("ca.crt");
     agent.write("kubeconfig", config.to_string());
     let self_signed = "req -x509 -newkey ed25519 -nodes -keyout other.key -subj /CN=other";
-    agent.write(
-        "ca.crt",
-        run(Command::new("openssl").current_dir(&site.dir).args(self_signed.split(' '))),
-    );
+    agent.write("ca.crt", openssl(&site.dir, self_signed));
     agent.spawn();
     eventually("a complaint", || agent.log().contains("certificate"));
     agent.answers("/readyz", 503);

@@ -220,3 +220,20 @@ fn a_volume_is_deleted_even_after_its_class() {
     volume.reclaim();
     site.assert_nothing_leaks();
 }
+
+#[test]
+fn a_tree_deeper_than_any_path_or_descriptor_limit_is_deleted() {
+    let site = Site::new();
+    let _agent = site.agent().after("ulimit -n 128").started();
+    let volume = site.claim().bound();
+    // Built from the inside out, since no path could name the far end.
+    let [inner, outer] = ["inner", "outer"].map(|name| volume.path.join(name));
+    fs::create_dir(&inner).unwrap();
+    for _ in 0..2000 {
+        fs::create_dir(&outer).unwrap();
+        fs::rename(&inner, outer.join("inner")).unwrap();
+        fs::rename(&outer, &inner).unwrap();
+    }
+    volume.reclaim();
+    site.assert_nothing_leaks();
+}

@@ -88,5 +88,11 @@ fn assert_modes_under(umask: &str) {
         assert_eq!(owner_and_mode(&site.pool.path.join(private)), "0:0 0700");
     }
     assert_eq!(owner_and_mode(&site.pool.path), given);
-    assert_eq!(owner_and_mode(&agent.dir.join("state")), "0:0 0700");
+    let state = agent.dir.join("state");
+    assert_eq!(state.metadata().unwrap().mode() & 0o066, 0, "others can list or change the state");
+    let files = tree(&state);
+    assert!(!files.is_empty());
+    for file in files {
+        assert_eq!(file.metadata().unwrap().mode() & 0o077, 0, "{}", file.display());
+    }
 }

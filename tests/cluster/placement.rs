@@ -111,3 +111,15 @@ fn a_node_whose_hostname_label_is_not_its_name_creates_and_deletes() {
     volume.reclaim();
     pool.assert_empties();
 }
+
+#[test]
+fn an_immediate_claim_that_several_agents_cannot_place_gets_one_event() {
+    let site = Site::new();
+    let nodes = [(); 3].map(|()| site.neighbour(&json!({})));
+    let nowhere = json!({"parameters": {"pool": "nowhere"}});
+    let claim = site.immediate_claim(&nowhere);
+    claim.failure("nowhere");
+    // By the time that a later claim has waited as long, every agent has had its say.
+    site.immediate_claim(&nowhere).failure("nowhere");
+    assert_eq!(claim.events().len(), 1, "events from {} or more agents", nodes.len());
+}

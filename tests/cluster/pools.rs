@@ -1,5 +1,7 @@
 //! Choosing among pools, and pools that are full, absent or unmounted.
 
+use std::time::Duration;
+
 use crate::harness::*;
 
 fn in_pool(name: &Value) -> Value {
@@ -112,7 +114,13 @@ fn assert_waits_for_the_disk(site: &Site, mut agent: Agent, meanwhile: impl FnOn
     assert!(new.volume().is_none() && old.has_finalizer());
     assert_eq!(new.selected_node(), site.name);
     let ready = format!("holdall_pool_ready{{pool=\"{}\"}}", site.name);
-    eventually("the pool to be reported", || agent.metric(&ready) == Some(0));
+    // The agent has just found out for itself, so it need not wait for a periodic look.
+    let reports = |value| {
+        within(Duration::from_secs(10), &format!("{ready} {value}"), || {
+            agent.metric(&ready).filter(|&now| now == value)
+        })
+    };
+    reports(0);
     assert_eq!(agent.get("/readyz").0, 200);
     assert!(entries(&site.pool.path).is_empty(), "the bare mount point was written to");
 
@@ -120,5 +128,5 @@ fn assert_waits_for_the_disk(site: &Site, mut agent: Agent, meanwhile: impl FnOn
     old.assert_goes();
     new.bound().reclaim();
     site.assert_nothing_leaks();
-    assert_eq!(agent.metric(&ready), Some(1));
+    reports(1);
 }

@@ -20,21 +20,23 @@ fn only_the_claim_of_our_class_gets_a_volume_and_it_is_fully_described() {
 
         let directory = format!("{}_{}_{}", volume.name(), site.name, claim.name());
         let path = site.pool.path.join("volumes").join(&directory);
-        let pool_id = fs::read_to_string(site.pool.path.join(".holdall/pool")).unwrap();
+        let record = |name: &str| -> Value {
+            serde_json::from_slice(&fs::read(site.pool.path.join(".holdall").join(name)).unwrap())
+                .unwrap()
+        };
         let plain = objects::volume(&claim.object, PROVISIONER, path.to_str().unwrap());
         let details = json!({
             "metadata": {"annotations": {
                 objects::OWNING_NODE: site.name,
                 "holdall.internal/pool": site.name,
-                "holdall.internal/pool-id": pool_id.trim(),
+                "holdall.internal/pool-id": text(&record("pool")["id"]),
             }},
             "spec": {"storageClassName": class, "mountOptions": ["noatime"], "volumeMode": "Filesystem"},
         });
         // Merging in what an object already says leaves it as it is.
         assert_eq!(volume.object, merged(volume.object.clone(), &merged(plain, &details)));
         assert!(volume.has_finalizer());
-        let marker = fs::read(site.pool.path.join(".holdall/markers/volumes").join(directory));
-        assert!(serde_json::from_slice::<Value>(&marker.unwrap()).unwrap().is_object());
+        assert!(record(&format!("markers/volumes/{directory}")).is_object());
 
         claim.event("Normal", "Provisioning", "");
         claim.event("Normal", "ProvisioningSucceeded", volume.name());
