@@ -1,5 +1,6 @@
 //! Choosing among pools, and pools that are full, absent or unmounted.
 
+use std::process::Command;
 use std::time::Duration;
 
 use crate::harness::*;
@@ -129,4 +130,17 @@ fn assert_waits_for_the_disk(site: &Site, mut agent: Agent, meanwhile: impl FnOn
     new.bound().reclaim();
     site.assert_nothing_leaks();
     reports(1);
+}
+
+#[test]
+fn a_pool_in_memory_is_used_only_if_the_config_calls_it_volatile() {
+    let site = Site::new();
+    run(Command::new("mount").args(["-t", "tmpfs", "memory"]).arg(&site.pool.path));
+    let mut agent = site.agent().started();
+    site.claim().assert_handed_back("volatile");
+    assert!(entries(&site.pool.path).is_empty());
+
+    agent.stop();
+    let _agent = agent.setting("volatile = true").started();
+    site.claim().bound();
 }
