@@ -62,6 +62,11 @@ fn a_claim_larger_than_the_pool_is_handed_back_with_the_figures() {
     site.assert_nothing_made();
 }
 
+/// An agent trusts its last look at a pool for one second.
+fn outlast_the_last_look() {
+    std::thread::sleep(Duration::from_secs(1));
+}
+
 #[test]
 fn a_pool_that_is_down_to_its_reserve_hands_claims_back() {
     let site = Site::new();
@@ -71,10 +76,12 @@ fn a_pool_that_is_down_to_its_reserve_hands_claims_back() {
     let _agent = Agent::new(&site.name).setting(&pool).started();
     let hog = site.claim().bound();
     std::fs::write(hog.path.join("big"), vec![1; 16 << 20]).unwrap();
+    outlast_the_last_look();
     let claim = site.claim();
     claim.assert_handed_back("reserve");
 
     hog.reclaim();
+    outlast_the_last_look();
     claim.select(&site.name);
     claim.bound();
 }
