@@ -17,6 +17,7 @@ mod cli;
 mod config;
 mod control;
 mod host;
+mod install;
 mod manifest;
 mod model;
 mod plan;

@@ -27,6 +27,8 @@ pub enum Input {
     Feed(mirror::Feed),
     Outcome(job::Outcome),
     Ask(async_channel::Sender<Status>),
+    /// Why the latest config is not the one in force, if it is not.
+    ConfigComplaint(Option<String>),
     Order(Order, async_channel::Sender<Result<(), String>>),
 }
 

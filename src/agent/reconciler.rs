@@ -58,6 +58,7 @@ pub struct Reconciler {
     running: BTreeMap<VolumeName, Running>,
     /// Those who wait for a volume to be finished with.
     waiting: BTreeMap<VolumeName, Vec<obey::Giver>>,
+    config_complaint: Option<String>,
     recorder: Recorder,
     counters: Counters,
     /// Ledger changes of this step, which share one commit.
@@ -98,6 +99,7 @@ impl Reconciler {
             survey: Survey::Finished,
             is_shaken: true,
             running: BTreeMap::new(),
+            config_complaint: None,
             recorder: Recorder::default(),
             counters: Counters::default(),
             entries: Vec::new(),
@@ -116,6 +118,7 @@ impl Reconciler {
                 Input::Feed(feed) => feeds.push(feed),
                 Input::Outcome(outcome) => self.conclude(outcome),
                 Input::Ask(asker) => askers.push(asker),
+                Input::ConfigComplaint(complaint) => self.config_complaint = complaint,
                 Input::Order(order, giver) => self.obey(order, giver),
             }
         }
@@ -125,6 +128,13 @@ impl Reconciler {
             self.effects.relist = true;
         }
         self.commit_entries();
+        if let Some((why, node)) = self.config_complaint.as_ref().zip(self.node.as_ref()) {
+            let message = format!("holdall keeps running with its old config: {why}");
+            self.announce(
+                Notice::new(node.reference(), Reason::InvalidConfig, message),
+                Recurrence::Standing,
+            );
+        }
         for asker in askers {
             // The asker may have given up.
             drop(asker.try_send(self.status()));
@@ -150,6 +160,7 @@ impl Reconciler {
             is_current: self.mirror.cluster().is_ok(),
             tallies: self.ledger.tallies(),
             waiting_for,
+            config_complaint: self.config_complaint.clone(),
             pools: self.pools.status(&self.ledger),
             orphans: self.ledger.orphans(),
             counters: self.counters.clone(),

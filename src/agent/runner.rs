@@ -39,6 +39,11 @@ impl Handle {
         Answer(answer)
     }
 
+    pub async fn complain_of_config(&self, complaint: Option<String>) {
+        // A loop that has stopped needs no telling.
+        let _ = self.0.send(Input::ConfigComplaint(complaint)).await;
+    }
+
     pub fn stop(&self) {
         self.0.close();
     }

@@ -62,6 +62,8 @@ pub struct Status {
     /// Why claims are not being served, if they are not.
     pub waiting_for: Option<String>,
     pub pools: Vec<PoolStatus>,
+    /// Why the latest config is not the one in force, if it is not.
+    pub config_complaint: Option<String>,
     pub orphans: u64,
     pub counters: Counters,
 }

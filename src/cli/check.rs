@@ -9,18 +9,10 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Query};
 use crate::config::ClusterConfig;
 use crate::control::protocol::{Reply, Request};
+use crate::install::PERMISSIONS;
 use crate::model::{Class, Kind, Mode, Node, Pool, keys};
 use crate::pool::Concern;
 use crate::store::Intent;
-
-/// What `config/rbac.yaml` grants, apart from reading the cluster's id.
-const PERMISSIONS: [(Kind, &[&str]); 5] = [
-    (Kind::Volume, &["get", "list", "watch", "create", "patch", "delete"]),
-    (Kind::Claim, &["get", "list", "watch", "patch"]),
-    (Kind::Class, &["list", "watch"]),
-    (Kind::Node, &["list", "watch"]),
-    (Kind::Event, &["create", "patch"]),
-];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -194,7 +186,7 @@ fn check_pools(report: &mut Report, session: &Session<'_>) -> Result {
 
 fn check_cluster(report: &mut Report, cluster: &ClusterConfig, session: &Session<'_>) -> Result {
     const APPLY_RBAC: &str =
-        "apply config/rbac.yaml, and bind its ClusterRole to these credentials";
+        "apply the output of holdall manifests, and bind its ClusterRole to these credentials";
     let api = match KubeApi::impatient(cluster) {
         Ok(api) => api,
         Err(error) => {
@@ -257,7 +249,7 @@ fn check_classes(report: &mut Report, session: &Session<'_>) -> Result {
             Level::Warning,
             "classes",
             &format!("no class has provisioner {}", keys::PROVISIONER),
-            "apply config/class.yaml",
+            "apply the output of holdall manifests",
         );
     }
     for (class, refusal) in

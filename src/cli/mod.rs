@@ -6,11 +6,13 @@ mod delete;
 mod describe;
 mod get;
 mod logs;
+mod manifests;
 mod output;
 mod path;
 mod rows;
 mod run;
 mod session;
+mod store;
 mod target;
 
 use std::io;
@@ -65,6 +67,11 @@ enum Command {
     /// Check the config, the store, the pools and the cluster, and say what to fix
     #[command(after_help = "Example:\n  holdall check -o json")]
     Check(check::Arguments),
+    /// Print the manifest that installs holdall in a cluster with this config
+    #[command(
+        after_help = "Example:\n  holdall manifests --config config.toml | kubectl apply -f -"
+    )]
+    Manifests(manifests::Arguments),
     /// Look after the store
     #[command(subcommand, after_help = "Example:\n  holdall store rekey")]
     Store(StoreCommand),
@@ -147,14 +154,15 @@ fn execute(Arguments { config, command }: Arguments, drivers: &Drivers) -> Resul
         })
     };
     match command {
-        Command::Run => run::run(&load()?),
+        Command::Run => run::run(load()?, config.as_deref()),
         Command::Apply(arguments) => apply::run(&load()?, &arguments),
         Command::Delete(arguments) => delete::run(&load()?, &arguments),
         Command::Get(arguments) => get::run(&load()?, &arguments),
         Command::Describe(arguments) => describe::run(&load()?, &arguments),
         Command::Path(arguments) => path::run(&load()?, &arguments),
         Command::Check(arguments) => check::run(&load()?, &arguments),
-        Command::Store(StoreCommand::Rekey) => run::rekey(&load()?),
+        Command::Manifests(arguments) => manifests::run(config.as_deref(), &arguments),
+        Command::Store(StoreCommand::Rekey) => store::rekey(&load()?),
         Command::Completions { shell } => {
             // The generator panics on a failed write.
             let mut script = Vec::new();

@@ -1,44 +1,96 @@
-//! `holdall run` and `holdall store rekey`: the commands that need the store to themselves.
+//! `holdall run`: the agent, started again whenever it is given a good new config.
+
+use std::path::Path;
+use std::time::Duration;
 
 use async_signal::{Signal, Signals};
+use sd_notify::NotifyState;
+use smol::Timer;
+use smol::future::{self, FutureExt};
 use smol::stream::StreamExt;
 
-use super::output::note;
-use super::{Context, Failure, Result};
+use super::{Context, Result};
+use crate::agent::Handle;
+use crate::config::Config;
 use crate::service::{self, Error};
-use crate::store::{Home, StoreError};
 
-pub fn run(Context { config, drivers }: &Context<'_>) -> Result {
-    let mut signals =
-        Signals::new([Signal::Term, Signal::Int]).map_err(Error::system("listen for signals"))?;
-    let stop = async {
-        signals.next().await;
-        log::info!("stopping");
-    };
-    Ok(service::run(config, drivers, stop)?)
+/// Nothing signals a pod when its ConfigMap changes.
+const POLL_EVERY: Duration = Duration::from_secs(10);
+
+pub fn run(Context { mut config, drivers }: Context<'_>, path: Option<&Path>) -> Result {
+    let signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])
+        .map_err(Error::system("listen for signals"))?;
+    let mut watcher =
+        Watcher { signals, path, seen: Config::read(path).ok().map(|(text, _)| text) };
+    let (mut fallback, mut complaint) = (None, None);
+    loop {
+        let (running, watcher) = (&config, &mut watcher);
+        match service::serve(&config, drivers, |agent| {
+            watcher.next_config(running, agent, complaint.take())
+        }) {
+            Ok(None) => return Ok(()),
+            Ok(Some(next)) => fallback = Some(std::mem::replace(&mut config, next)),
+            Err(error) => match fallback.take() {
+                Some(working) => (config, complaint) = (working, Some(error.to_string())),
+                None => return Err(error.into()),
+            },
+        }
+    }
 }
 
-pub fn rekey(Context { config, drivers }: &Context<'_>) -> Result {
-    let ledger = Home::ledger_path(config);
-    if config.store.key_files.is_empty() {
-        return Err(Failure::Usage(
-            "the config has no key_files under [store.encryption]".to_owned(),
-        ));
-    } else if !ledger.exists() {
-        return Err(format!("there is no store at {}", ledger.display()).into());
-    }
-    match service::rekey(config, drivers) {
-        Err(Error::Store(busy @ StoreError::Busy { .. })) => {
-            return Err(
-                format!("{busy}; restart that agent, which rekeys the store as it starts").into()
-            );
+struct Watcher<'a> {
+    signals: Signals,
+    path: Option<&'a Path>,
+    /// The file as it was last read.
+    seen: Option<String>,
+}
+
+impl Watcher<'_> {
+    /// `None` means that the agent should stop.
+    async fn next_config(
+        &mut self,
+        running: &Config,
+        agent: Handle,
+        mut complaint: Option<String>,
+    ) -> Option<Config> {
+        // Outside systemd there is no one to tell.
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        loop {
+            agent.complain_of_config(complaint.clone()).await;
+            let tick = async {
+                if running.is_in_pod {
+                    _ = Timer::after(POLL_EVERY).await
+                } else {
+                    future::pending::<()>().await
+                }
+                None
+            };
+            let signal = async { Some(self.signals.next().await) }.or(tick).await;
+            if signal.as_ref().is_some_and(|signal| !matches!(signal, Some(Ok(Signal::Hup)))) {
+                log::info!("stopping");
+                return None;
+            }
+            let read = Config::read(self.path);
+            let text = read.as_ref().ok().map(|(text, _)| text.clone());
+            if signal.is_some() || text != self.seen {
+                self.seen = text;
+                match read
+                    .and_then(|(text, path)| Config::parse(&text, path))
+                    .map_err(|error| error.to_string())
+                {
+                    Ok(next) if next.can_replace(running) => {
+                        log::info!("starting again with the new config");
+                        return Some(next);
+                    }
+                    Ok(_) => {
+                        complaint = Some(
+                            "the mode, node_name, state_dir and [http] change only with a restart"
+                                .to_owned(),
+                        )
+                    }
+                    Err(error) => complaint = Some(error),
+                }
+            }
         }
-        Err(error) => return Err(error.into()),
-        Ok(true) => note(format_args!(
-            "{} is encrypted with the first key, and needs no other",
-            ledger.display()
-        )),
-        Ok(false) => note(format_args!("{} is not encrypted, and needs no key", ledger.display())),
     }
-    Ok(())
 }

@@ -21,6 +21,9 @@ use toml::Spanned;
 use crate::model::names::is_dns_subdomain;
 use crate::model::{Class, DialFilter, IdMaps, IdRange, Mode};
 
+pub const SYSTEM_STATE_DIRECTORY: &str = "/var/lib/holdall";
+pub const IN_POD_VARIABLE: &str = "HOLDALL_IN_POD";
+const NO_FILE: &str = "the default config";
 const SYSTEM_FILE: &str = "/etc/holdall/config.toml";
 
 /// The settings of one node.
@@ -41,6 +44,8 @@ pub struct Config {
     /// The file, for messages.
     pub(crate) origin: String,
     pub(crate) is_from_file: bool,
+    /// Whether this is an agent of the DaemonSet.
+    pub(crate) is_in_pod: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -53,22 +58,52 @@ impl Config {
     /// Reads the file at `path`. With none, it reads `/etc/holdall/config.toml` if that exists,
     /// and otherwise uses the defaults.
     pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
+        let (text, path) = Self::read(path)?;
+        Self::parse(&text, path)
+    }
+
+    /// The text that [`Self::load`] would parse, and its name.
+    pub(crate) fn read(path: Option<&Path>) -> Result<(String, &Path), ConfigError> {
         match path.or_else(|| Some(Path::new(SYSTEM_FILE)).filter(|path| path.exists())) {
-            Some(path) => {
-                let text =
-                    read_text(path).map_err(|error| ConfigError::new(path.display(), error))?;
-                Self::parse(&text, path)
-            }
-            None => {
-                Ok(Self { is_from_file: false, ..Self::parse("", "the default config".as_ref())? })
-            }
+            Some(path) => Ok((
+                read_text(path).map_err(|error| ConfigError::new(path.display(), error))?,
+                path,
+            )),
+            None => Ok((String::new(), NO_FILE.as_ref())),
         }
     }
 
     /// Reads a config that is already in memory. Errors name `path`, and relative paths start at its directory.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         let source = Source::new(text, path);
+        Self::resolve(source, source.parse()?)
+    }
+
+    /// Like [`Self::parse`], for other machines: what would come from this one is refused or left out.
+    pub(crate) fn parse_portable(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let (source, fixed) = (Source::new(text, path).portable(), |text: &str| {
+            Some(Spanned::new(0..0, text.to_owned()))
+        });
         let file: file::File = source.parse()?;
+        let state_dir = file.state_dir.or_else(|| fixed(SYSTEM_STATE_DIRECTORY));
+        Self::resolve(
+            source,
+            file::File {
+                node_name: fixed("any"),
+                state_dir,
+                cluster: Some(file::Cluster::default()),
+                ..file
+            },
+        )
+    }
+
+    /// Whether a running agent can change to this config without being restarted.
+    pub(crate) fn can_replace(&self, running: &Self) -> bool {
+        (self.mode(), &self.node_name, &self.state_dir, self.listen)
+            == (running.mode(), &running.node_name, &running.state_dir, running.listen)
+    }
+
+    fn resolve(source: Source<'_>, file: file::File) -> Result<Self, ConfigError> {
         let state_dir = match &file.state_dir {
             Some(path) => source.path(path)?,
             None => default_state_dir()
@@ -79,8 +114,9 @@ impl Config {
         let pools = pools::resolve(&source, file.pools, &state_dir)?;
         let mode = if file.cluster.is_some() { Mode::Cluster } else { Mode::Standalone };
         Ok(Self {
-            origin: path.display().to_string(),
-            is_from_file: true,
+            origin: source.whole_name(),
+            is_from_file: source.whole_name() != NO_FILE,
+            is_in_pod: std::env::var_os(IN_POD_VARIABLE).is_some(),
             is_node_named: file.node_name.is_some(),
             node_name: node_name(&source, file.node_name)?,
             cluster: file
@@ -112,7 +148,7 @@ impl Config {
 
 fn default_state_dir() -> Option<PathBuf> {
     if rustix::process::geteuid().is_root() {
-        return Some("/var/lib/holdall".into());
+        return Some(SYSTEM_STATE_DIRECTORY.into());
     }
     let xdg =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());

@@ -46,18 +46,29 @@ pub fn read_text(path: &Path) -> io::Result<String> {
         .map_err(|error| io::Error::other(format!("{error}; save the file as UTF-8")))
 }
 
+#[derive(Clone, Copy)]
 pub struct Source<'a> {
     text: &'a str,
     path: &'a Path,
+    is_portable: bool,
 }
 
 impl<'a> Source<'a> {
     pub fn new(text: &'a str, path: &'a Path) -> Self {
-        Self { text, path }
+        Self { text, path, is_portable: false }
+    }
+
+    /// The same, but refusing any path that only this machine could resolve.
+    pub fn portable(self) -> Self {
+        Self { is_portable: true, ..self }
+    }
+
+    pub fn whole_name(&self) -> String {
+        self.path.display().to_string()
     }
 
     pub fn whole(&self) -> Line {
-        Line(self.path.display().to_string())
+        Line(self.whole_name())
     }
 
     pub fn line_of<T>(&self, value: &Spanned<T>) -> Line {
@@ -89,6 +100,9 @@ impl<'a> Source<'a> {
         self.check(written, |text| {
             if text.is_empty() || text.starts_with(['~', '$']) || text.contains(char::is_control) {
                 return Err(format!("{text:?} is not a plain path; write it out in full"));
+            }
+            if self.is_portable && (!text.starts_with('/') || text.split('/').any(|name| name == "..")) {
+                return Err(format!("{text:?} would mean something else on each node; write an absolute path without '..'"));
             }
             let relative = self.path.parent().unwrap_or(self.path).join(text);
             let absolute = std::path::absolute(relative).map_err(|error| error.to_string())?;

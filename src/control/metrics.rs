@@ -53,6 +53,11 @@ pub fn render(status: &Status) -> String {
         &[("version", env!("CARGO_PKG_VERSION"))],
         1,
     );
+    page.family("config_valid", "gauge", "Whether the latest config is the one in force.").sample(
+        "",
+        &[],
+        u8::from(status.config_complaint.is_none()),
+    );
     for (name, help, read) in POOL_GAUGES {
         page.family(name, "gauge", help);
         for (pool, value) in status.pools.iter().filter_map(|pool| Some((pool, read(pool)?))) {

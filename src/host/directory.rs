@@ -13,7 +13,8 @@ use rustix::io::Errno;
 use super::{Directory, Entry, SMALL_FILE_BYTES};
 use crate::model::{Access, Owner, Space};
 
-const KUBELET_DIRECTORY: &str = "/var/lib/kubelet/pods";
+/// Files of the kubelet's own, as the node and as a pod sees them.
+const KUBELET_FILES: [&str; 2] = ["/var/lib/kubelet/pods", "/dev/termination-log"];
 
 pub struct LocalDirectory(OwnedFd);
 
@@ -161,8 +162,9 @@ impl Directory for LocalDirectory {
         Ok(Space {
             size_bytes: blocks.f_blocks.saturating_mul(blocks.f_frsize),
             available_bytes: blocks.f_bavail.saturating_mul(blocks.f_frsize),
-            holds_kubelet: fs::stat(KUBELET_DIRECTORY)
-                .is_ok_and(|kubelet| kubelet.st_dev == device),
+            holds_kubelet: KUBELET_FILES
+                .into_iter()
+                .any(|path| fs::stat(path).is_ok_and(|file| file.st_dev == device)),
         })
     }
 }

@@ -1,7 +1,8 @@
 //! The machine that holdall really runs on.
 
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use ring::rand::{SecureRandom, SystemRandom};
 
@@ -9,11 +10,15 @@ use super::directory::LocalDirectory;
 use super::{Directory, Host};
 use crate::model::{Id, IdMaps, Owner, UnmappedId};
 
+/// Where a pod has the node's root directory, if a pool's disk is mounted at the top level.
+pub const HOST_ROOT: &str = "/host";
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
 #[derive(Default)]
 pub struct Machine {
     pub ids: IdMaps,
+    /// Set in the DaemonSet's pod, which sees the node only through its mounts.
+    pub pod_state_dir: Option<PathBuf>,
 }
 
 impl Host for Machine {
@@ -22,13 +27,23 @@ impl Host for Machine {
     }
 
     fn is_mount_point(&self, path: &Path) -> io::Result<bool> {
-        let path = path.canonicalize()?;
+        // In a pod, a top-level directory is a mount point whether or not it is one on the node.
+        let top_level = path
+            .file_name()
+            .filter(|_| self.pod_state_dir.is_some() && path.parent() == Some("/".as_ref()));
+        let path = top_level
+            .map_or_else(|| path.to_owned(), |name| Path::new(HOST_ROOT).join(name))
+            .canonicalize()?;
         let Some(parent) = path.parent() else { return Ok(true) };
         Ok(!LocalDirectory::at(&path)?.shares_mount_with(&LocalDirectory::at(parent)?)?)
     }
 
     fn is_on_root_file_system(&self, path: &Path) -> io::Result<bool> {
-        LocalDirectory::at(path)?.shares_mount_with(&LocalDirectory::at("/".as_ref())?)
+        match &self.pod_state_dir {
+            // The pod's root is not the node's. The state directory is on the node's own disk, which is what matters.
+            Some(state_dir) => Ok(path.metadata()?.dev() == state_dir.metadata()?.dev()),
+            None => LocalDirectory::at(path)?.shares_mount_with(&LocalDirectory::at("/".as_ref())?),
+        }
     }
 
     fn is_volatile(&self, path: &Path) -> io::Result<bool> {

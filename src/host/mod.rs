@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub use clock::{Clock, SystemClock};
 pub use directory::{component, mounted_there};
-pub use machine::{Machine, random_bytes, random_id};
+pub use machine::{HOST_ROOT, Machine, random_bytes, random_id};
 
 use crate::model::{Access, Owner, Space, UnmappedId};
 

@@ -26,12 +26,12 @@ impl Event {
 }
 
 spelled! {
-    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeFailedDelete }
+    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeFailedDelete, InvalidConfig }
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::ProvisioningFailed | Self::MountMayFail | Self::VolumeFailedDelete)
+        !matches!(self, Self::Provisioning | Self::ProvisioningSucceeded)
     }
 }
 

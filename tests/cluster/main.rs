@@ -10,6 +10,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod commands;
 mod confinement;
 mod crashes;
 mod credentials;

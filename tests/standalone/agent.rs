@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::net::UnixDatagram;
+use std::process::Stdio;
 use std::thread;
+use std::time::Duration;
 
-use crate::node::{Node, claim, eventually, has_data};
+use rustix::process::Signal;
+
+use crate::node::{Agent, Node, claim, eventually, has_data};
 
 fn apply_at_once(node: &Node) {
     let paths: BTreeSet<_> = thread::scope(|scope| {
@@ -68,10 +73,46 @@ fn a_second_agent_is_refused_and_sigterm_ends_the_first_cleanly() {
     let node = Node::new("");
     let mut agent = node.start_agent();
     node.run("run").fails(1, &format!("in use by process {}", agent.0.id()));
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&agent.0),
-        rustix::process::Signal::TERM,
-    )
-    .unwrap();
+    agent.signal(Signal::TERM);
     assert_eq!(agent.0.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn the_agent_tells_systemd_that_it_is_ready_and_reloads_only_a_good_config() {
+    let node = Node::new("");
+    let name = format!("holdall-test-{}", std::process::id());
+    let systemd = UnixDatagram::bind(std::env::temp_dir().join(&name)).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+    let agent = Agent(
+        node.command("run")
+            .env("NOTIFY_SOCKET", std::env::temp_dir().join(&name))
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    );
+    let mut message = [0; 64];
+    let length = systemd.recv(&mut message).unwrap();
+    assert_eq!(&message[..length], b"READY=1\n");
+    fs::remove_file(std::env::temp_dir().join(name)).unwrap();
+
+    let good = fs::read(node.path("config.toml")).unwrap();
+    let reload = |settings: &str| {
+        node.configure(settings);
+        agent.signal(Signal::HUP);
+    };
+    fs::write(node.path("good.toml"), good).unwrap();
+    let ask = |what: &str| {
+        node.run(&format!("get {what} --config {}", node.path("good.toml").display())).stdout
+    };
+    // The second fails only once the agent tries to start with it.
+    for (settings, complaint) in
+        [("clases = 1", "unknown key"), ("[pools.local]\ndriver = 'none'", "no driver named")]
+    {
+        reload(settings);
+        eventually(|| ask("events").contains(complaint));
+    }
+    reload("[classes.later]");
+    eventually(|| {
+        node.run("check").stdout.contains(" running\n") && node.names("classes") == ["later"]
+    });
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 pub struct Node {
@@ -125,6 +126,12 @@ pub fn finish(mut command: Command, input: &str) -> Output {
 
 /// Killed when it is dropped.
 pub struct Agent(pub Child);
+
+impl Agent {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+}
 
 impl Drop for Agent {
     fn drop(&mut self) {

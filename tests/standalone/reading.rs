@@ -103,12 +103,29 @@ fn a_closed_pipe_ends_a_command_quietly() {
 #[test]
 fn every_command_has_an_example_and_a_bad_config_is_exit_two() {
     let node = Node::new("nodename = 'a'");
-    for command in
-        ["run", "apply", "delete", "get", "describe", "path", "check", "store rekey", "completions"]
-    {
+    for command in [
+        "run",
+        "apply",
+        "delete",
+        "get",
+        "describe",
+        "path",
+        "check",
+        "manifests",
+        "store rekey",
+        "completions",
+    ] {
         assert!(node.run(&format!("{command} --help")).ok().contains("\nExample"), "{command}");
     }
     assert!(node.run("completions zsh").ok().contains("field-selector"));
     node.run("run")
         .fails(2, r#"config.toml, line 2: unknown key "nodename"; did you mean "node_name"?"#);
+}
+
+#[test]
+fn the_shipped_manifest_is_that_of_the_default_config() {
+    let node = Node::new("");
+    std::fs::write(node.path("config.toml"), "").unwrap();
+    let hint = "run: cargo run -- manifests >config/holdall.yaml";
+    assert!(node.run("manifests").ok() == include_str!("../../config/holdall.yaml"), "{hint}");
 }

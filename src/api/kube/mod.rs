@@ -43,7 +43,7 @@ impl KubeApi {
 
     /// Whether our credentials allow `verb` on a kind, in every namespace.
     pub fn may(&self, verb: &str, kind: Kind) -> Result<bool> {
-        let group = wire::api_version(kind).split_once('/').map_or("", |(group, _)| group);
+        let group = wire::group(kind);
         let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": kind.plural()}}});
         let reply = self.call(
             Method::POST,

@@ -36,6 +36,10 @@ pub fn api_version(kind: Kind) -> &'static str {
     spellings(kind).first().copied().unwrap_or_default()
 }
 
+pub fn group(kind: Kind) -> &'static str {
+    api_version(kind).split_once('/').map_or("", |(group, _)| group)
+}
+
 pub fn decode(kind: Kind, json: &[u8]) -> serde_json::Result<Object> {
     for_kind!(kind, T, serde_json::from_slice(json).map(T::from_wire).map(Object::from))
 }

@@ -1,179 +1,55 @@
-//! Puts one node's parts together from its config: as the agent, or for the length of one command.
+//! The parts of one node, opened from its config.
 
-use std::io;
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use smol::Async;
-use smol::future::{self, FutureExt};
-
+use super::Error;
 use crate::agent::{Executor, Mirror, Pools, Reconciler, Runner, Setup, describe_pool};
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError};
 use crate::config::{Config, ConfigError};
 use crate::control::links::Links;
-use crate::control::protocol::Counter;
-use crate::control::socket::{self, Remote};
-use crate::control::{Desk, Reach, http};
+use crate::control::socket::Remote;
+use crate::control::{Desk, Reach};
 use crate::host::{Clock, Host, Machine, SystemClock};
 use crate::model::{Kind, Meta, Mode, Node, Object, Pool, keys};
 use crate::pool::{Backends, Drivers};
 use crate::store::{Home, Intent, Ledger, StoreError};
 
-/// Why the agent or a command failed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The config, or a file that it names, cannot be used.
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    /// The node's own state cannot be used.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// The machine refused something.
-    #[error("cannot {action}: {source}")]
-    System {
-        /// What was being done.
-        action: String,
-        /// What the system said.
-        source: io::Error,
-    },
-}
-
-impl Error {
-    pub(crate) fn system(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
-        |source| Self::System { action: action.into(), source }
-    }
-}
-
-/// Runs the agent on this thread until `stop` completes. `stop` needs no particular async runtime.
-///
-/// Once it has started, nothing else ends it: an API server or a disk that is away is waited for.
-pub fn run(
-    config: &Config,
-    drivers: &Drivers,
-    stop: impl Future<Output = ()> + Send,
-) -> Result<(), Error> {
-    let parts = match Parts::open(config, drivers, Intent::Write)? {
-        Holder::Us(parts) => parts,
-        Holder::Agent(_, busy) => return Err(busy.into()),
-    };
-    let probes = config.listen.map(|address| {
-        Async::<TcpListener>::bind(address).map_err(Error::system(format!("listen on {address}")))
-    });
-    let probes = probes.transpose()?;
-    let (runner, reconciler) = parts.start_loop(true)?;
-    let agent = runner.handle();
-    let desk = Arc::new(parts.desk(Reach::Loop { handle: agent.clone(), is_agent: true }));
-    // A full or read-only state disk must not keep the agent from its work.
-    let commands = socket::listen(&config.state_dir)
-        .inspect_err(|error| log::warn!("commands cannot reach this agent: {error}"))
-        .ok();
-    if parts.local.is_alone() {
-        let (desk, agent) = (Arc::clone(&desk), agent.clone());
-        thread("links")
-            .spawn(move || desk.links.follow(|| agent.is_stopped()))
-            .map_err(Error::system("start a thread"))?;
-    }
-    let identity = &parts.home.identity;
-    log::info!(
-        "holdall {} is running on node {}, in {} mode",
-        env!("CARGO_PKG_VERSION"),
-        identity.node,
-        identity.mode
-    );
-    let control = || {
-        let commands = or_never(commands.map(|listener| socket::serve(listener, desk)));
-        let probes = or_never(probes.map(|listener| http::serve(listener, &agent)));
-        future::block_on(stop.or(agent.stopped()).or(commands).or(probes));
-        agent.stop();
-    };
-    std::thread::scope(|scope| {
-        thread("control").spawn_scoped(scope, control).map_err(Error::system("start a thread"))?;
-        runner.run(reconciler);
-        Ok(())
-    })
-}
-
-/// Gives `work` the running agent or, with none, the store itself. To write, it runs the loop meanwhile.
-pub fn with_counter<T>(
-    config: &Config,
-    drivers: &Drivers,
-    intent: Intent,
-    work: impl FnOnce(&dyn Counter) -> T,
-) -> Result<T, Error> {
-    let parts = match Parts::open(config, drivers, intent)? {
-        Holder::Us(parts) => parts,
-        Holder::Agent(remote, _) => return Ok(work(&remote)),
-    };
-    if intent == Intent::Read {
-        let cache = (!parts.local.is_alone()).then(|| parts.home.cache());
-        let store = Arc::clone(cache.as_ref().map_or(&parts.home.ledger, |cache| cache.store()));
-        // Credentials that do not load leave the cache to answer.
-        let api = config.cluster.as_ref().and_then(|cluster| KubeApi::impatient(cluster).ok());
-        return Ok(work(&parts.desk(Reach::Direct { api, store })));
-    }
-    let (runner, reconciler) = parts.start_loop(false)?;
-    let handle = runner.handle();
-    std::thread::scope(|scope| {
-        thread("loop")
-            .spawn_scoped(scope, move || runner.run(reconciler))
-            .map_err(Error::system("start a thread"))?;
-        let result = work(&parts.desk(Reach::Loop { handle: handle.clone(), is_agent: false }));
-        handle.stop();
-        Ok(result)
-    })
-}
-
-/// Opens the store for writing, which brings its encryption up to date, and says whether it is encrypted.
-pub fn rekey(config: &Config, drivers: &Drivers) -> Result<bool, Error> {
-    match Parts::open(config, drivers, Intent::Write)? {
-        Holder::Agent(_, busy) => Err(busy.into()),
-        Holder::Us(parts) => {
-            drop((!parts.local.is_alone()).then(|| parts.home.cache()));
-            Ok(parts.home.ledger.is_sealed())
-        }
-    }
-}
-
-fn thread(name: &str) -> std::thread::Builder {
-    std::thread::Builder::new().name(name.to_owned())
-}
-
-async fn or_never(work: Option<impl Future<Output = ()>>) {
-    match work {
-        Some(work) => work.await,
-        None => future::pending().await,
-    }
-}
-
-enum Holder<'a> {
+pub enum Holder<'a> {
     Us(Box<Parts<'a>>),
     Agent(Remote, StoreError),
 }
 
-struct Parts<'a> {
+pub struct Parts<'a> {
     config: &'a Config,
     clock: Arc<dyn Clock>,
     backends: Arc<Backends>,
     cluster: Option<Arc<KubeApi>>,
-    local: Arc<Embedded>,
-    home: Home,
+    pub local: Arc<Embedded>,
+    pub home: Home,
 }
 
 impl<'a> Parts<'a> {
-    /// Waits for another command to finish, but not for an agent.
-    fn open(config: &'a Config, drivers: &Drivers, intent: Intent) -> Result<Holder<'a>, Error> {
-        let host: Arc<dyn Host> = Arc::new(Machine { ids: config.ids.clone() });
+    /// Waits up to `patience` for another command to finish, but not for an agent.
+    pub fn open(
+        config: &'a Config,
+        drivers: &Drivers,
+        intent: Intent,
+        patience: Duration,
+    ) -> Result<Holder<'a>, Error> {
+        let host: Arc<dyn Host> = Arc::new(Machine {
+            ids: config.ids.clone(),
+            pod_state_dir: config.is_in_pod.then(|| config.state_dir.clone()),
+        });
         let backends = Arc::new(Backends::new(config, drivers, Arc::clone(&host))?);
         let (keys, mut cluster) = (config.store.read_keys()?, None);
         if intent == Intent::Write {
             refuse_volatile_ledger(config, &*host)?;
             cluster = config.cluster.as_ref().map(KubeApi::new).transpose()?.map(Arc::new);
         }
-        let mut patience = Some(Instant::now() + Duration::from_secs(2));
+        let (started, mut has_said_so) = (Instant::now(), false);
         let home = loop {
             let busy = match Home::open(config, &keys, intent) {
                 Err(busy @ StoreError::Busy { .. }) => busy,
@@ -182,7 +58,12 @@ impl<'a> Parts<'a> {
             if let Some(remote) = Remote::find(&config.state_dir) {
                 return Ok(Holder::Agent(remote, busy));
             }
-            if patience.take_if(|until| Instant::now() > *until).is_some() {
+            if started.elapsed() > patience {
+                return Err(busy.into());
+            }
+            if started.elapsed() > Duration::from_secs(2)
+                && !std::mem::replace(&mut has_said_so, true)
+            {
                 log::error!("{busy}; waiting for it");
             }
             std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
@@ -242,7 +123,7 @@ impl<'a> Parts<'a> {
         self.local.configure(&[Kind::Pool, Kind::Node, Kind::Class], objects)
     }
 
-    fn start_loop(&self, is_agent: bool) -> Result<(Runner, Reconciler), Error> {
+    pub fn start_loop(&self, is_agent: bool) -> Result<(Runner, Reconciler), Error> {
         let (clock, home, local) =
             (|| Arc::clone(&self.clock), &self.home, || Arc::clone(&self.local));
         let (api, journal, mirror): (Arc<dyn Api>, Option<Arc<dyn Api>>, _) = match self
@@ -270,7 +151,7 @@ impl<'a> Parts<'a> {
         Ok((runner.map_err(Error::system("start a thread"))?, reconciler))
     }
 
-    fn desk(&self, reach: Reach) -> Desk {
+    pub fn desk(&self, reach: Reach) -> Desk {
         let Self { config, home, local, .. } = self;
         let store_name = match (home.identity.mode, home.exists) {
             (Mode::Standalone, true) => {

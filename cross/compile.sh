@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Static binaries, linked by Zig. Sourced by ./build from the repository's root.
+
+tools=${HOLDALL_CROSS_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/holdall-cross}
+sysroot=$(rustc --print sysroot)
+
+install_linker() {
+  [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
+  "$tools/venv/bin/pip" --quiet --disable-pip-version-check install ziglang==0.15.2 cargo-zigbuild==0.24.1
+  PATH=$tools/venv/bin:$PATH
+}
+
+# Prints where the source of this compiler's standard library is, installing it if need be.
+library_source() {
+  local version inside=lib/rustlib/src/rust/library
+  version=$(rustc --version | cut -d' ' -f2)
+  local conda=$tools/rust-src-$version
+  if [[ -d $conda/$inside ]]; then
+    echo "$conda/$inside"
+  elif [[ -d $sysroot/$inside ]] || rustup component add rust-src &>/dev/null; then
+    echo "$sysroot/$inside"
+  elif micromamba create -qy -p "$conda" -c conda-forge "rust-src=$version" >&2; then
+    echo "$conda/$inside"
+  else
+    return 1
+  fi
+}
+
+# compile TARGET OUTPUT
+compile() (
+  local target=$1 library='' options=() cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  local flags=("--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
+  # rustup's library for 32-bit ARM has a 32-bit time_t, which ends in 2038.
+  if [[ ! -d $sysroot/lib/rustlib/$target || $target == armv7-* ]]; then
+    library=$(library_source) || true
+  fi
+  if [[ $library ]]; then
+    options=("-Zbuild-std=std,panic_abort")
+    flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
+    export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
+  elif [[ -d $sysroot/lib/rustlib/$target ]]; then
+    [[ $target != armv7-* ]] || echo "cross/build: without rust-src, this binary's clock ends in 2038" >&2
+  else
+    die "there is no standard library for $target; run: rustup target add $target"
+  fi
+  # Separated so that a path may hold spaces.
+  CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
+  export CARGO_ENCODED_RUSTFLAGS CC_SHELL_ESCAPED_FLAGS=1 CFLAGS="'-ffile-prefix-map=$cargo_home=/cargo'"
+  cargo zigbuild --locked --release --bin holdall --target-dir target/cross --target "$target" "${options[@]}"
+  install -m 755 "target/cross/$target/release/holdall" "$2"
+)

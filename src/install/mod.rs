@@ -1,0 +1,62 @@
+//! The manifest that installs holdall in a cluster, from a config file alone.
+
+mod daemon_set;
+mod pod_config;
+mod policy;
+mod rbac;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+pub use rbac::PERMISSIONS;
+
+use crate::api::wire;
+use crate::config::ConfigError;
+
+pub const DEFAULT_IMAGE: &str = concat!("holdall.internal/holdall:", env!("CARGO_PKG_VERSION"));
+const NAME: &str = "holdall";
+
+pub struct Options<'a> {
+    pub image: &'a str,
+    pub namespace: &'a str,
+    pub restrict_nodes: bool,
+    pub host_network: bool,
+}
+
+pub struct Manifest {
+    pub objects: Vec<Value>,
+    /// What its user should know.
+    pub notes: Vec<String>,
+}
+
+/// `text` is the config at `path`. Nothing about this machine enters the result.
+pub fn manifest(text: &str, path: &Path, options: &Options<'_>) -> Result<Manifest, ConfigError> {
+    let pod = pod_config::derive(text, path, options.host_network)?;
+    let mut objects = rbac::objects(options.namespace);
+    // Before the agents, so that none ever runs without it.
+    if options.restrict_nodes {
+        objects.extend(policy::objects(options.namespace));
+    }
+    objects.push(object(
+        "v1",
+        "ConfigMap",
+        Some(options.namespace),
+        json!({"data": {"config.toml": pod.text}}),
+    ));
+    objects.push(daemon_set::object(&pod, options));
+    objects.extend(pod.config.classes.iter().map(|class| wire::encode(&class.clone().into())));
+    Ok(Manifest { objects, notes: pod.notes })
+}
+
+fn object(api_version: &str, kind: &str, namespace: Option<&str>, rest: Value) -> Value {
+    let metadata = namespace.map_or_else(
+        || json!({"name": NAME}),
+        |namespace| json!({"name": NAME, "namespace": namespace}),
+    );
+    let head = [("apiVersion", api_version.into()), ("kind", kind.into()), ("metadata", metadata)];
+    let rest = if let Value::Object(fields) = rest { fields } else { serde_json::Map::new() };
+    head.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(rest).collect()
+}

@@ -1,0 +1,103 @@
+use super::*;
+
+const OPTIONS: Options<'_> = Options {
+    image: DEFAULT_IMAGE,
+    namespace: "kube-system",
+    restrict_nodes: false,
+    host_network: false,
+};
+
+fn objects(config: &str) -> Vec<Value> {
+    manifest(config, "/any/where.toml".as_ref(), &OPTIONS).unwrap().objects
+}
+
+fn of_kind(config: &str, kind: &str) -> Value {
+    objects(config).into_iter().find(|object| object["kind"] == kind).unwrap()
+}
+
+fn pod(config: &str) -> Value {
+    of_kind(config, "DaemonSet")["spec"]["template"]["spec"].take()
+}
+
+#[test]
+fn the_shipped_rbac_is_the_manifests() {
+    let shipped: Vec<Value> =
+        serde_saphyr::from_str_multiple(include_str!("../../config/rbac.yaml")).unwrap();
+    assert_eq!(shipped, objects("")[..3]);
+}
+
+#[test]
+fn only_the_host_paths_that_the_config_needs_are_mounted() {
+    for (config, expected) in [
+        ("", "/var/lib/holdall"),
+        ("pools.a.nfs = 'nas:/a'", "/var/lib/holdall"),
+        (
+            "pools.a = { path = '/mnt/ssd/a/b', mount = '/mnt/ssd' }\npools.b.path = '/mnt/hdd/b'",
+            "/mnt /var/lib/holdall",
+        ),
+        ("state_dir = '/srv/state'\npools.a.path = '/srv/a'", "/srv"),
+        ("pools.a = { path = '/data/a', mount = '/data' }", "/ /data /var/lib/holdall"),
+        (
+            "store.locations.cache = '/run/h/c.redb'\nstore.encryption.key_files = ['/etc/k']",
+            "/etc/k /run/h /var/lib/holdall",
+        ),
+    ] {
+        let volumes = pod(config)["volumes"].take();
+        let paths: Vec<_> = volumes
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|volume| volume["hostPath"]["path"].as_str())
+            .collect();
+        assert_eq!(paths.join(" "), expected, "{config}");
+    }
+}
+
+#[test]
+fn only_nfs_needs_the_hosts_network_and_there_the_listener_stays_on_loopback() {
+    for (config, is_on_host, listen) in [
+        ("", false, "0.0.0.0:9809"),
+        ("http.listen = '127.0.0.1:9000'", false, "0.0.0.0:9000"),
+        ("pools.a = { nfs = 'nas:/a', mounted_at = '/mnt/a' }", false, "0.0.0.0:9809"),
+        ("pools.a.nfs = 'nas:/a'", true, "127.0.0.1:9809"),
+        ("classes.a.parameters = { server = 'nas', share = '/a' }", true, "127.0.0.1:9809"),
+        ("pools.a.nfs = 'nas:/a'\nhttp.listen = '[::]:9000'", true, "[::]:9000"),
+    ] {
+        let (pod, text) =
+            (pod(config), of_kind(config, "ConfigMap")["data"]["config.toml"].to_string());
+        assert!(pod["hostNetwork"] == is_on_host && text.contains(listen), "{config}: {text}");
+        assert_eq!(
+            pod["containers"][0]["livenessProbe"]["httpGet"]["host"] == "127.0.0.1",
+            listen.starts_with("127."),
+            "{config}"
+        );
+    }
+}
+
+#[test]
+fn nothing_of_one_machine_reaches_the_agents() {
+    let personal = "node_name = 'laptop'\ncluster.kubeconfig = 'admin.yaml'";
+    assert_eq!(objects(personal), objects(""));
+    let error =
+        manifest("\npools.a.path = 'disk'", "a.toml".as_ref(), &OPTIONS).err().unwrap().to_string();
+    assert!(error.starts_with("a.toml, line 2: ") && error.contains("absolute"), "{error}");
+}
+
+#[test]
+fn the_agents_fill_their_pools_in_the_order_of_the_file() {
+    let text = of_kind("[pools.z]\n[pools.a]", "ConfigMap")["data"]["config.toml"].to_string();
+    assert!(text.find("[pools.z]").unwrap() < text.find("[pools.a]").unwrap(), "{text}");
+}
+
+#[test]
+fn a_class_is_the_default_only_when_the_config_asks() {
+    let is_default = |config| {
+        of_kind(config, "StorageClass")["metadata"]["annotations"]
+            [crate::model::keys::DEFAULT_CLASS]
+            == "true"
+    };
+    assert_eq!(
+        ["", include_str!("../../config/examples/default-class.toml")].map(is_default),
+        [false, true]
+    );
+}
