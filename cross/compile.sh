@@ -29,13 +29,14 @@ library_source() {
 # compile TARGET OUTPUT
 compile() (
   local target=$1 library='' options=() cargo_home=${CARGO_HOME:-$HOME/.cargo}
-  local flags=("--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
+  # A panic aborts, so nothing ever unwinds.
+  local flags=(-Cforce-unwind-tables=no "--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
   # rustup's library for 32-bit ARM has a 32-bit time_t, which ends in 2038.
   if [[ ! -d $sysroot/lib/rustlib/$target || $target == armv7-* ]]; then
     library=$(library_source) || true
   fi
   if [[ $library ]]; then
-    options=("-Zbuild-std=std,panic_abort")
+    options=("-Zbuild-std=std,panic_abort" -Zbuild-std-features=optimize_for_size)
     flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
     export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
   elif [[ -d $sysroot/lib/rustlib/$target ]]; then
