@@ -228,7 +228,12 @@ impl Executor {
             Err(BackendError::Refused(_)) if record.stage != Stage::Condemned => was_never_used,
             Err(error) => return Err(error.into()),
         };
-        Ok(if may_remove && backend.remove_if_empty(placement)? { Step::Gone } else { orphaned() })
+        match may_remove.then(|| backend.remove_if_empty(placement)) {
+            // A path that was refused is another's, so nothing there was ever ours.
+            Some(Ok(true) | Err(BackendError::Refused(_))) => Ok(Step::Gone),
+            None | Some(Ok(false)) => Ok(orphaned()),
+            Some(Err(error)) => Err(error.into()),
+        }
     }
 }
 

@@ -212,6 +212,19 @@ impl Pools {
                 twin.name
             ));
         }
+        let was_elsewhere = |pool: &KnownPool| {
+            pool.id == found.id && pool.root != view.root && view.root.local_path().is_some()
+        };
+        if !self.local.is_alone()
+            && let Some(old) =
+                known_pools(ledger).unwrap_or_default().into_iter().find(was_elsewhere)
+        {
+            log::warn!(
+                "pool {} has moved from {}, which its PVs still name; bind-mount it there for their pods",
+                view.name,
+                old.root
+            );
+        }
         ledger
             .remember(&known_as(view, found.id.clone()))
             .map_err(|error| format!("unusable: {error}"))?;

@@ -24,6 +24,10 @@ use crate::model::{
 use crate::plan::{self, Facts, Plan, PoolIndex, Site};
 use crate::store::{self, Ledger};
 
+/// After a power cut, commands should still find this node's volumes while the API server is away.
+/// Other nodes' changes are not worth a sync, and one serves a whole burst.
+const SYNC_AFTER: Duration = Duration::from_millis(500);
+
 /// What a step asks of whoever drives it.
 #[derive(Default)]
 pub struct Effects {
@@ -58,6 +62,8 @@ pub struct Reconciler {
     running: BTreeMap<VolumeName, Running>,
     /// Those who wait for a volume to be finished with.
     waiting: BTreeMap<VolumeName, Vec<obey::Giver>>,
+    /// When the cache is next synced, if one of this node's own volumes has changed.
+    sync_at: Option<Duration>,
     config_complaint: Option<String>,
     recorder: Recorder,
     counters: Counters,
@@ -100,6 +106,7 @@ impl Reconciler {
             is_shaken: true,
             running: BTreeMap::new(),
             config_complaint: None,
+            sync_at: None,
             recorder: Recorder::default(),
             counters: Counters::default(),
             entries: Vec::new(),
@@ -146,7 +153,10 @@ impl Reconciler {
     pub fn next_due(&self) -> Option<Duration> {
         self.mirror.cluster().ok()?;
         let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
-        [survey, self.queue.next_due(), self.looks.next_due()].into_iter().flatten().min()
+        [survey, self.queue.next_due(), self.looks.next_due(), self.sync_at]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn status(&self) -> Status {
@@ -184,6 +194,9 @@ impl Reconciler {
         if let Err(error) = self.advance_survey(now) {
             self.survey = Survey::Finished;
             self.fail_unless_alone(error)?;
+        }
+        if self.sync_at.take_if(|at| *at <= now).is_some() {
+            self.mirror.store().sync()?;
         }
         self.look_where_due(now);
         while let Some(name) = self.queue.pop(now) {
@@ -267,6 +280,9 @@ impl Reconciler {
             now,
         };
         self.counters.plans += 1;
+        if facts.record.is_some() && self.mode == Mode::Cluster {
+            self.sync_at.get_or_insert(now + SYNC_AFTER);
+        }
         match plan::plan(site, &facts) {
             Plan::Nothing => {
                 self.answer(name, &Ok(()));

@@ -13,7 +13,7 @@ use crate::model::Object;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A manifest in YAML or JSON, or - for stdin
+    /// A manifest in YAML or JSON, a directory of them, or - for stdin
     #[arg(short, long, value_name = "FILE", required = true)]
     filename: Vec<PathBuf>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{Context, Failure, Result};
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Query};
-use crate::config::ClusterConfig;
+use crate::config::{ClusterConfig, Config};
 use crate::control::protocol::{Reply, Request};
 use crate::install::PERMISSIONS;
 use crate::model::{Class, Kind, Mode, Node, Pool, keys};
@@ -64,7 +64,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     let (config, mut report) = (&context.config, Report::default());
     report.ok("config", format!("{} is valid", config.origin));
     let opened = context.session(Intent::Read, |session| {
-        check_store(&mut report, session, config.mode());
+        check_store(&mut report, session, config);
         check_pools(&mut report, session)?;
         if let Some(cluster) = &config.cluster {
             check_cluster(&mut report, cluster, session)?;
@@ -108,13 +108,21 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     .and_then(|()| Ok(printed?))
 }
 
-fn check_store(report: &mut Report, session: &Session<'_>, configured: Mode) {
+fn check_store(report: &mut Report, session: &Session<'_>, config: &Config) {
     let about = &session.about;
     report.ok(
         "store",
         format!("{}{}", about.store, if about.is_encrypted { ", encrypted" } else { "" }),
     );
-    if about.mode != configured {
+    if !config.store.secrets.is_empty() && !about.is_encrypted {
+        report.add(
+            Level::Warning,
+            "encryption",
+            "the store is not encrypted yet",
+            "run holdall store rekey, or reload the agent",
+        );
+    }
+    if about.mode != config.mode() {
         let message = format!(
             "the store is in {} mode and this config is not; give the agent's config with --config",
             about.mode

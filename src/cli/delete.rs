@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::output::{note, print, printable};
 use super::target::{self, Namespace, Subject, read_manifests, short_name};
 use super::{Context, Failure, Result};
+use crate::api::embedded::FROM_CONFIG;
 use crate::control::protocol::{Fate, Reply, Request};
 use crate::model::{Kind, Object, ObjectKey, Stage};
 use crate::store::{Home, Intent};
@@ -63,7 +64,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 arguments,
                 names
                     .iter()
-                    .map(|name| ObjectKey::new(kind, &arguments.namespace.name, name))
+                    .map(|name| ObjectKey::new(kind, arguments.namespace.name(), name))
                     .collect(),
             )
         }
@@ -95,6 +96,15 @@ fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<Object
             match fate {
                 Fate::NotFound => {
                     problems.extend((!arguments.ignore_not_found).then(|| session.not_found(&key)));
+                    continue;
+                }
+                // A file that was applied may well repeat a built-in class.
+                Fate::Configured if !arguments.filename.is_empty() => {
+                    note(format_args!("note: {key} {FROM_CONFIG}"));
+                    continue;
+                }
+                Fate::Configured => {
+                    problems.push(format!("{key} {FROM_CONFIG}"));
                     continue;
                 }
                 Fate::Gone => {}

@@ -33,7 +33,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
         let page = |name: &&str| match subject {
             Subject::Objects(kind) => describe(
                 session,
-                &session.one(&ObjectKey::new(kind, &arguments.namespace.name, name))?,
+                &session.one(&ObjectKey::new(kind, arguments.namespace.name(), name))?,
             ),
             Subject::Leftovers(stage) => {
                 let record = session

@@ -49,41 +49,59 @@ enum Item {
 }
 
 pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
-    let (subject, names) = target::parse(&arguments.words)?;
-    let (items, missing, store) = context.session(Intent::Read, |session| {
-        let items = match subject {
-            Subject::Objects(kind) => objects(session, arguments, kind, &names)?,
-            Subject::Leftovers(stage) => leftovers(session, arguments, stage, &names)?,
-        };
-        let place = match subject {
-            Subject::Objects(kind) if kind.is_namespaced() && !arguments.all_namespaces => {
-                format!(" in namespace {}", arguments.namespace.name)
+    let (subjects, names) = match arguments.words.as_slice() {
+        [kinds] if kinds.contains(',') => {
+            (kinds.split(',').map(Subject::parse).collect::<Result<_>>()?, Vec::new())
+        }
+        words => target::parse(words).map(|(subject, names)| (vec![subject], names))?,
+    };
+    let (mut groups, mut missing, mut empty) = (Vec::new(), Vec::new(), Vec::new());
+    context.session(Intent::Read, |session| {
+        for subject in subjects {
+            let (items, is_namespaced) = match subject {
+                Subject::Objects(kind) => {
+                    (objects(session, arguments, kind, &names)?, kind.is_namespaced())
+                }
+                Subject::Leftovers(stage) => (leftovers(session, arguments, stage, &names)?, false),
+            };
+            let place = if is_namespaced && !arguments.all_namespaces {
+                format!(" in namespace {}", arguments.namespace.name())
+            } else {
+                String::new()
+            };
+            let absent =
+                names.iter().filter(|name| !items.iter().any(|item| item.name() == **name));
+            missing.extend(absent.map(|name| {
+                session.not_found(format_args!("{} {name:?}{place}", subject.singular()))
+            }));
+            if items.is_empty() {
+                empty.push(format!(
+                    "No {} found{place} in {}",
+                    subject.plural(),
+                    session.about.store
+                ));
+            } else {
+                groups.push(items);
             }
-            _ => String::new(),
-        };
-        let missing = names.iter().filter(|name| !items.iter().any(|item| item.name() == **name));
-        let missing: Vec<_> = missing
-            .map(|name| session.not_found(format_args!("{} {name:?}{place}", subject.singular())))
-            .collect();
-        Ok((
-            items,
-            missing,
-            format!("No {} found{place} in {}", subject.plural(), session.about.store),
-        ))
+        }
+        Ok(())
     })?;
-    let list = || output::list(items.iter().map(Item::json).collect());
+    let items = || groups.iter().flatten();
+    let list = || output::list(items().map(Item::json).collect());
     let text = match arguments.output {
-        _ if items.is_empty() && !missing.is_empty() => String::new(),
+        _ if groups.is_empty() && !missing.is_empty() => String::new(),
         Some(Format::Json) => output::json(&list()),
         Some(Format::Yaml) => {
             serde_saphyr::to_string(&list()).map_err(|error| error.to_string())?
         }
-        _ if items.is_empty() => {
-            note(store);
+        _ if groups.is_empty() => {
+            empty.iter().for_each(note);
             String::new()
         }
-        Some(Format::Name) => items.iter().map(|item| item.short_name() + "\n").collect(),
-        Some(Format::Wide) | None => tabulate(&items, arguments),
+        Some(Format::Name) => items().map(|item| item.short_name() + "\n").collect(),
+        Some(Format::Wide) | None => {
+            groups.iter().map(|items| tabulate(items, arguments)).collect::<Vec<_>>().join("\n")
+        }
     };
     let printed = print(&text);
     Failure::unless_empty(missing).and_then(|()| Ok(printed?))
@@ -97,7 +115,7 @@ fn objects(
 ) -> Result<Vec<Item>> {
     let query = Query {
         kind,
-        namespace: (!arguments.all_namespaces).then(|| arguments.namespace.name.clone()),
+        namespace: (!arguments.all_namespaces).then(|| arguments.namespace.name().to_owned()),
         labels: arguments.selector.clone().unwrap_or_default(),
         fields: arguments.field_selector.clone().unwrap_or_default(),
     };

@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
-    let key = ObjectKey::new(Kind::Claim, &arguments.namespace.name, &arguments.claim);
+    let key = ObjectKey::new(Kind::Claim, arguments.namespace.name(), &arguments.claim);
     let found = context.session(Intent::Read, |session| {
         let is_waiting =
             Claim::from_object(session.one(&key)?).is_some_and(|claim| claim.wants_volume());

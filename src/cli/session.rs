@@ -36,6 +36,15 @@ impl Context<'_> {
             let Some(Reply::About(about)) = found else {
                 return Err("the agent did not say what it is".to_owned().into());
             };
+            // A pod's config is derived, so there it would always differ.
+            if about.mode == Mode::Standalone
+                && self.config.is_from_file
+                && about.config_digest != self.config.digest
+            {
+                note(
+                    "warning: the running agent has another config than this one; send it SIGHUP to reload",
+                );
+            }
             work(&Session { counter, about, has_said_stale: Cell::new(false) })
         })?
     }

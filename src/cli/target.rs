@@ -1,11 +1,12 @@
 //! What a command is about: `KIND NAME...`, or `KIND/NAME...`.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output::note;
 use super::{Failure, Result};
-use crate::manifest::Manifest;
+use crate::manifest::{DEFAULT_NAMESPACE, Manifest};
 use crate::model::{Kind, ObjectKey, Stage, spelling_advice};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +46,7 @@ impl Subject {
         words.and_then(|(_, words)| words.get(index)).copied().unwrap_or_default()
     }
 
-    fn parse(word: &str) -> Result<Self> {
+    pub fn parse(word: &str) -> Result<Self> {
         let lower = word.to_lowercase();
         let found = SPELLINGS
             .iter()
@@ -87,25 +88,25 @@ pub fn short_name(key: &ObjectKey) -> String {
 
 #[derive(clap::Args)]
 pub struct Namespace {
-    /// The namespace of claims and events
-    #[arg(
-        short = 'n',
-        long = "namespace",
-        id = "namespace",
-        default_value = "default",
-        value_name = "NS"
-    )]
-    pub name: String,
+    /// The namespace of claims and events; with none, "default"
+    #[arg(short = 'n', long = "namespace", id = "namespace", value_name = "NS")]
+    given: Option<String>,
+}
+
+impl Namespace {
+    pub fn name(&self) -> &str {
+        self.given.as_deref().unwrap_or(DEFAULT_NAMESPACE)
+    }
 }
 
 /// Reads every file, and fails with every problem in any of them.
 pub fn read_manifests(files: &[PathBuf], namespace: &Namespace) -> Result<Manifest> {
     let mut manifest = Manifest::default();
-    for path in files {
+    for path in files.iter().flat_map(|path| manifests_at(path)) {
         let name = path.display().to_string();
-        match (name == "-", File::open(path)) {
-            (true, _) => manifest.read("stdin", std::io::stdin(), &namespace.name),
-            (false, Ok(file)) => manifest.read(&name, file, &namespace.name),
+        match (name == "-", File::open(&path)) {
+            (true, _) => manifest.read("stdin", std::io::stdin(), namespace.given.as_deref()),
+            (false, Ok(file)) => manifest.read(&name, file, namespace.given.as_deref()),
             (false, Err(error)) => manifest.problems.push(format!("{name}: {error}")),
         }
     }
@@ -115,4 +116,14 @@ pub fn read_manifests(files: &[PathBuf], namespace: &Namespace) -> Result<Manife
         return Err("the input holds no claim, volume or class".to_owned().into());
     }
     Ok(manifest)
+}
+
+/// A directory stands for the manifests in it, as with kubectl.
+fn manifests_at(path: &Path) -> BTreeSet<PathBuf> {
+    let Ok(entries) = path.read_dir() else { return [path.to_owned()].into() };
+    let is_manifest = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
+    };
+    entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect()
 }

@@ -44,6 +44,8 @@ pub struct Config {
     /// The file, for messages.
     pub(crate) origin: String,
     pub(crate) is_from_file: bool,
+    /// Tells one config's text from another's.
+    pub(crate) digest: u64,
     /// Whether this is an agent of the DaemonSet.
     pub(crate) is_in_pod: bool,
 }
@@ -116,6 +118,7 @@ impl Config {
         Ok(Self {
             origin: source.whole_name(),
             is_from_file: source.whole_name() != NO_FILE,
+            digest: source.digest(),
             is_in_pod: std::env::var_os(IN_POD_VARIABLE).is_some(),
             is_node_named: file.node_name.is_some(),
             node_name: node_name(&source, file.node_name)?,

@@ -63,6 +63,10 @@ impl<'a> Source<'a> {
         Self { is_portable: true, ..self }
     }
 
+    pub fn digest(&self) -> u64 {
+        crate::model::stable_hash(&[self.text])
+    }
+
     pub fn whole_name(&self) -> String {
         self.path.display().to_string()
     }

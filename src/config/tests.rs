@@ -30,7 +30,8 @@ fn pools_keep_the_order_of_the_file() {
 fn a_file_saved_on_windows_reads_the_same() {
     let clean = "node_name = 'a'\n[pools.a]\npath = '/a'\n";
     let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    assert_eq!(format!("{:?}", parse(&saved).unwrap()), format!("{:?}", parse(clean).unwrap()));
+    let settings = |text| format!("{:?}", Config { digest: 0, ..parse(text).unwrap() });
+    assert_eq!(settings(&saved), settings(clean));
 }
 
 #[test]

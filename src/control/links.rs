@@ -7,28 +7,33 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, os};
 
+use super::locator::Locator;
 use crate::api::{Api, ApiError, Change, Query};
-use crate::host::state;
+use crate::host::state::{self, LINKS_DIRECTORY};
+use crate::model::names::is_dns_subdomain;
 use crate::model::{Claim, ClaimPhase, Kind, ObjectKey, Volume};
-use crate::plan::{PoolView, local_path};
 
 pub struct Links {
     root: PathBuf,
     api: Arc<dyn Api>,
-    pools: Vec<PoolView>,
+    locator: Locator,
     /// Held from reading a claim to writing its link, so that an old answer never wins.
     turn: Mutex<()>,
 }
 
 impl Links {
-    pub fn new(state_dir: &Path, api: Arc<dyn Api>, pools: Vec<PoolView>) -> Self {
-        Self { root: state_dir.join("claims"), api, pools, turn: Mutex::default() }
+    pub fn new(state_dir: &Path, api: Arc<dyn Api>, locator: Locator) -> Self {
+        Self { root: state_dir.join(LINKS_DIRECTORY), api, locator, turn: Mutex::default() }
     }
 
     /// Makes the links of these claims right, durably. Only a bound claim has one.
     pub fn update<'a>(&self, claims: impl IntoIterator<Item = &'a ObjectKey>) -> io::Result<()> {
         let mut changed = BTreeSet::new();
-        for claim in claims {
+        // A name that no claim can have must not lead out of the directory.
+        for claim in claims
+            .into_iter()
+            .filter(|claim| is_dns_subdomain(&claim.namespace) && is_dns_subdomain(&claim.name))
+        {
             let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
             let (directory, target) =
                 (self.root.join(&claim.namespace), self.target(claim).map_err(io::Error::other)?);
@@ -58,7 +63,7 @@ impl Links {
             .api
             .find::<Volume>("", &name)?
             .and_then(|volume| volume.source)
-            .and_then(|source| local_path(&self.pools, &source)))
+            .and_then(|source| self.locator.directory(&name, &source)))
     }
 
     /// Follows claims that bind while no command is waiting for them, until `is_stopped`.
@@ -68,6 +73,17 @@ impl Links {
                 log::warn!("cannot update the link of {claim}: {error}");
             }
         };
+        // A crash may have come between deleting a claim and its link.
+        let names = |directory: &Path| {
+            fs::read_dir(directory)
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+        };
+        for namespace in names(&self.root) {
+            names(&self.root.join(&namespace))
+                .for_each(|name| update(&ObjectKey::new(Kind::Claim, &namespace, &name)));
+        }
         let query = Query::all(Kind::Claim);
         while !is_stopped() {
             let Ok(mut version) = self.api.list(&query, &mut |claim| update(&claim.key())) else {

@@ -3,6 +3,7 @@
 mod desk;
 pub mod http;
 pub mod links;
+pub mod locator;
 mod metrics;
 pub mod protocol;
 pub mod socket;

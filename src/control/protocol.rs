@@ -62,13 +62,16 @@ pub struct About {
     pub store: String,
     pub is_encrypted: bool,
     pub is_agent: bool,
+    pub config_digest: u64,
     /// Why the agent is not serving claims, if it is not.
     pub waiting_for: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Fate {
     NotFound,
+    /// It comes from the config, and stays.
+    Configured,
     Gone,
     /// It is deleted, and this is worth knowing.
     Noted(String),

@@ -126,6 +126,8 @@ impl Remote {
         each: &mut dyn FnMut(Reply),
     ) -> io::Result<Result<(), String>> {
         let stream = self.connect()?;
+        // Every command asks this first, and unlike the rest it never takes long.
+        stream.set_read_timeout(matches!(request, Request::About).then_some(STALLED_AFTER / 2))?;
         let mut output = BufWriter::new(&stream);
         send(&mut output, &VERSION)
             .and_then(|()| send(&mut output, request))
@@ -143,7 +145,7 @@ impl Remote {
 impl Counter for Remote {
     fn ask(&self, request: Request, each: &mut dyn FnMut(Reply)) -> Result<(), String> {
         self.exchange(&request, each).map_err(|error| {
-            format!("the agent stopped answering ({error}); run the command again")
+            format!("the agent does not answer ({error}); see whether it is running, and try again")
         })?
     }
 }

@@ -39,11 +39,11 @@ impl Host for Machine {
     }
 
     fn is_on_root_file_system(&self, path: &Path) -> io::Result<bool> {
-        match &self.pod_state_dir {
-            // The pod's root is not the node's. The state directory is on the node's own disk, which is what matters.
-            Some(state_dir) => Ok(path.metadata()?.dev() == state_dir.metadata()?.dev()),
-            None => LocalDirectory::at(path)?.shares_mount_with(&LocalDirectory::at("/".as_ref())?),
-        }
+        // A pod's root is not the node's. The state directory is on the node's own disk, which is what matters.
+        let own = self.pod_state_dir.as_deref().unwrap_or("/".as_ref());
+        // The device gives a bind mount away, and the mount a subvolume.
+        Ok(path.metadata()?.dev() == own.metadata()?.dev()
+            || LocalDirectory::at(path)?.shares_mount_with(&LocalDirectory::at(own)?)?)
     }
 
     fn is_volatile(&self, path: &Path) -> io::Result<bool> {

@@ -74,7 +74,7 @@ impl Mounts {
             let is_use = |mount: &&Mount| {
                 mount.device == home.device
                     && mount.root.starts_with(&root)
-                    && mount.point != home.point
+                    && (&mount.root, &mount.point) != (&home.root, &home.point)
             };
             table.iter().find(is_use).map(|mount| (*process, mount.point.as_path()))
         })

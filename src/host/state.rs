@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+/// Holds a link to each standalone claim's directory.
+pub const LINKS_DIRECTORY: &str = "claims";
 /// Lets other users through to a volume of their own, but not list what is there.
 pub const PASSAGE_MODE: u32 = 0o711;
 

@@ -10,10 +10,11 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use crate::api::wire;
-use crate::model::{Kind, Object, Problem, VolumeName, keys, validate};
+use crate::model::{Claim, Kind, Object, Problem, Typed, keys, validate};
 use tree::{Entry, Tree};
 use walk::Walk;
 
+pub const DEFAULT_NAMESPACE: &str = "default";
 const LARGEST_BYTES: u64 = 16 << 20;
 /// A file that is wrong throughout is not worth listing to its end.
 const MOST_PROBLEMS: usize = 200;
@@ -27,6 +28,8 @@ pub struct Manifest {
     /// What was skipped, and why.
     pub notes: Vec<String>,
     pub problems: Vec<String>,
+    /// The size of the objects, with their aliases spelled out.
+    bytes: usize,
 }
 
 #[derive(Clone)]
@@ -62,8 +65,8 @@ fn is_within(field: &str, parent: &str) -> bool {
 }
 
 impl Manifest {
-    /// Adds the objects of one file. Those without a namespace get `namespace`.
-    pub fn read(&mut self, file: &str, input: impl Read, namespace: &str) {
+    /// Adds the objects of one file. Those without a namespace get `namespace`, and none may have another.
+    pub fn read(&mut self, file: &str, input: impl Read, namespace: Option<&str>) {
         let mut bytes = Vec::new();
         match input.take(LARGEST_BYTES + 1).read_to_end(&mut bytes) {
             Err(error) => return self.problems.push(format!("{file}: {error}")),
@@ -81,6 +84,9 @@ impl Manifest {
                 Err((line, problem)) => {
                     return self.problems.push(format!("{file}:{line}: {problem}"));
                 }
+            }
+            if self.bytes as u64 > LARGEST_BYTES {
+                return self.problems.push(format!("{file}: with its aliases spelled out, the input is larger than the limit of 16 MiB"));
             }
             if self.problems.len() >= MOST_PROBLEMS {
                 return self.problems.truncate(MOST_PROBLEMS);
@@ -123,7 +129,7 @@ impl Manifest {
         match (KINDS.into_iter().find(is_like), tree.get("items")) {
             (_, Some(items)) if written.ends_with("List") => self.add(items, context),
             (Some(kind), _) if kind.name() == written => {
-                self.add_object(kind, entries, name, context)
+                self.add_object(kind, tree, entries, name, context)
             }
             (Some(kind), _) => self.problems.push(format!(
                 "{place}: kind: unknown kind {written:?}; did you mean {:?}?",
@@ -135,7 +141,14 @@ impl Manifest {
         }
     }
 
-    fn add_object(&mut self, kind: Kind, entries: &[Entry], name: &str, context: &Context<'_>) {
+    fn add_object(
+        &mut self,
+        kind: Kind,
+        tree: &Tree,
+        entries: &[Entry],
+        name: &str,
+        context: &Context<'_>,
+    ) {
         let mut walk = Walk::default();
         let json = walk.object(entries, schema::of(kind));
         let spellings = wire::spellings(kind);
@@ -146,9 +159,26 @@ impl Manifest {
         {
             walk.refuse("apiVersion", format!("must be {}", spellings.join(" or ")));
         }
-        let Walk { mut problems, lines, .. } = walk;
-        let object = wire::decode(kind, json.to_string().as_bytes())
-            .map(|object| as_new(object, context.namespace));
+        let written = json.pointer("/metadata/namespace").and_then(|namespace| namespace.as_str());
+        if let Some((written, given)) = written
+            .zip(context.namespace)
+            .filter(|(written, given)| kind.is_namespaced() && !["", *given].contains(written))
+        {
+            walk.refuse(
+                "metadata.namespace",
+                format!("is {written:?}, but the command names {given:?}; leave one of them out"),
+            );
+        }
+        let phase = tree.get("status").and_then(|status| status.get("phase")).and_then(Tree::text);
+        let Walk { mut problems, lines, bytes } = walk;
+        self.bytes += bytes;
+        let object = wire::decode(kind, json.to_string().as_bytes()).map(|object| {
+            as_new(
+                object,
+                context.namespace.unwrap_or(DEFAULT_NAMESPACE),
+                matches!(phase, Some("Released" | "Failed")),
+            )
+        });
         match &object {
             Ok(object) => {
                 // A field that was already refused is also absent from the object. Once is enough.
@@ -179,31 +209,36 @@ impl Manifest {
 
 struct Context<'a> {
     file: &'a str,
-    namespace: &'a str,
+    namespace: Option<&'a str>,
 }
 
 /// Forgets an exported object's past, so that it means what the manifest that made it meant.
-fn as_new(mut object: Object, namespace: &str) -> Object {
-    match &mut object {
-        Object::Claim(claim) => {
-            let was_chosen_for_it = claim.meta.annotation(keys::BOUND_BY_CONTROLLER).is_some()
-                || claim.volume_name.as_deref()
-                    == claim.own_volume().as_ref().map(VolumeName::as_str);
-            claim.volume_name.take_if(|_| was_chosen_for_it);
+///
+/// Two things stay. A released volume keeps the UID of its claim, or the next claim of that name
+/// would get its data. And a claim that was given its volume says so, for `apply` to decide on.
+fn as_new(mut object: Object, namespace: &str, was_released: bool) -> Object {
+    let was_given = Claim::within(&object).is_some_and(|claim| {
+        let has_own = claim
+            .own_volume()
+            .is_some_and(|own| claim.volume_name.as_deref() == Some(own.as_str()));
+        has_own || claim.meta.annotation(keys::BOUND_BY_CONTROLLER).is_some()
+    });
+    if let Object::Volume(volume) = &mut object
+        && let Some(claim) = &mut volume.claim
+    {
+        claim.uid.take_if(|_| !was_released);
+        if claim.namespace.is_empty() {
+            namespace.clone_into(&mut claim.namespace);
         }
-        Object::Volume(volume) => volume.claim.iter_mut().for_each(|claim| {
-            claim.uid = None;
-            if claim.namespace.is_empty() {
-                namespace.clone_into(&mut claim.namespace);
-            }
-        }),
-        _ => {}
     }
     let (is_namespaced, meta) = (object.kind().is_namespaced(), object.meta_mut());
     meta.uid.clear();
     meta.annotations.retain(|key, _| {
         !keys::is_set_by_system(key) && key != "kubectl.kubernetes.io/last-applied-configuration"
     });
+    if was_given {
+        meta.annotate(keys::BOUND_BY_CONTROLLER, "yes");
+    }
     if !is_namespaced {
         meta.namespace.clear();
     } else if meta.namespace.is_empty() {

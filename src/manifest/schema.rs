@@ -123,7 +123,7 @@ const CLAIM_REFERENCE: Fields = &[
     ("name", Text),
     ("apiVersion", Ignored),
     ("kind", Ignored),
-    ("uid", Ignored),
+    ("uid", Text),
     ("resourceVersion", Ignored),
     ("fieldPath", Ignored),
 ];

@@ -15,7 +15,7 @@ spec:
 
 fn read(bytes: impl AsRef<[u8]>) -> Manifest {
     let mut manifest = Manifest::default();
-    manifest.read("f.yaml", bytes.as_ref(), "default");
+    manifest.read("f.yaml", bytes.as_ref(), None);
     manifest
 }
 
@@ -35,8 +35,8 @@ fn a_manifest_as_people_have_it_reads_as_the_clean_one() {
                     keys::CLAIM_PROVISIONER: "other", "kubectl.kubernetes.io/last-applied-configuration": "{}",
                 },
             },
-            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeMode": "Filesystem", "volumeName": "pvc-1"},
-            "status": {"phase": "Bound", "capacity": {"storage": "1Gi"}},
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeMode": "Filesystem"},
+            "status": {"phase": "Pending"},
         })
     );
     let chart = format!(
@@ -94,6 +94,7 @@ fn a_mistake_is_refused_with_its_file_line_and_likely_spelling() {
         ("Claim", "Clam", 1, r#"did you mean "PersistentVolumeClaim"?"#),
         ("name: db", "name: ../db", 4, "metadata.name"),
         ("name: db", "name: db\n  name: other", 5, "given twice"),
+        ("'0770'", "0o770", 5, "put it in quotes"),
         ("'1000'", "1.10", 5, "put it in quotes"),
         ("      storage: 1Gi\n", "", 9, "spec.resources.requests.storage: is required"),
         ("  accessModes", "\taccessModes", 7, "tab"),
@@ -127,12 +128,23 @@ fn input_past_a_limit_is_refused() {
         ("[".repeat(65) + &"]".repeat(65), "limit of 64"),
         ("[".repeat(100_000), "limit"),
         (bomb, "limit"),
+        (
+            format!("x-a: &a {}\n{}---\n", "x".repeat(10_000), CLAIM)
+                .replace(
+                    "[ReadWriteOnce]",
+                    "[ReadWriteOnce]\n  volumeName: *a\n  volumeAttributesClassName: *a",
+                )
+                .repeat(1000),
+            "limit of 16 MiB",
+        ),
         (CLAIM.replace("'1000'", &"x".repeat(5 << 20)), "limit of 4 MiB"),
     ] {
-        let problems = read(text).problems;
+        // With the stack of the main thread, on which commands read manifests.
+        let reader = std::thread::Builder::new().stack_size(8 << 20).spawn(|| read(text).problems);
+        let problems = reader.unwrap().join().unwrap();
         assert!(problems.len() == 1 && problems[0].contains(expected), "{problems:?}");
     }
     let mut endless = Manifest::default();
-    endless.read("f", std::io::repeat(b' '), "default");
+    endless.read("f", std::io::repeat(b' '), None);
     assert!(endless.problems[0].contains("limit of 16 MiB"));
 }

@@ -14,8 +14,8 @@ pub enum Tree {
     Null,
     /// Any scalar that reads the same as it was written.
     Text(String),
-    /// `1.10` and `1.1` are the same here, so it will do as a size but not as text.
-    Fraction(f64),
+    /// A number that was written in some other way, such as `1.10` or `0o770`. It will do as a size but not as text.
+    Respelled(String),
     List(Vec<Tree>),
     Map(Vec<Entry>),
 }
@@ -76,6 +76,16 @@ impl<'de> Deserialize<'de> for Tree {
     }
 }
 
+/// The parser gives only a number's value. If that is as long as what was written, it is what was written.
+fn as_written(Spanned { value, defined, .. }: Spanned<Tree>) -> Tree {
+    match value {
+        Tree::Respelled(number) if number.len() as u64 == defined.span().len() => {
+            Tree::Text(number)
+        }
+        value => value,
+    }
+}
+
 struct Builder;
 
 impl<'de> Visitor<'de> for Builder {
@@ -94,15 +104,15 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_i64<E>(self, value: i64) -> Result<Tree, E> {
-        Ok(Tree::Text(value.to_string()))
+        Ok(Tree::Respelled(value.to_string()))
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Tree, E> {
-        Ok(Tree::Text(value.to_string()))
+        Ok(Tree::Respelled(value.to_string()))
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Tree, E> {
-        Ok(Tree::Fraction(value))
+        Ok(Tree::Respelled(value.to_string()))
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Tree, E> {
@@ -110,15 +120,19 @@ impl<'de> Visitor<'de> for Builder {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Tree, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
+        std::iter::from_fn(|| items.next_element().map(|item| item.map(as_written)).transpose())
             .collect::<Result<_, _>>()
             .map(Tree::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Tree, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = fields.next_entry::<Spanned<String>, Tree>()? {
-            entries.push(Entry { line: key.referenced.line(), key: key.value, value });
+        while let Some((key, value)) = fields.next_entry::<Spanned<String>, _>()? {
+            entries.push(Entry {
+                line: key.referenced.line(),
+                key: key.value,
+                value: as_written(value),
+            });
         }
         Ok(Tree::Map(entries))
     }

@@ -15,7 +15,7 @@ const LARGEST_OBJECT_BYTES: usize = 4 << 20;
 pub struct Walk {
     pub problems: Vec<Problem>,
     pub lines: BTreeMap<String, u64>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Walk {
@@ -77,11 +77,10 @@ impl Walk {
             (Shape::Ignored, _) | (_, Tree::Null) => None,
             (Shape::Unsupported, _) => self.refuse(field, "is not supported without a cluster"),
             (Shape::Text, Tree::Text(text)) => Some(text.as_str().into()),
-            (Shape::Text, Tree::Fraction(_)) => {
+            (Shape::Text, Tree::Respelled(_)) => {
                 self.refuse(field, "must be text; put it in quotes")
             }
-            (Shape::Size, Tree::Text(text)) => self.size(field, text),
-            (Shape::Size, Tree::Fraction(number)) => self.size(field, &number.to_string()),
+            (Shape::Size, Tree::Text(text) | Tree::Respelled(text)) => self.size(field, text),
             (Shape::Flag, Tree::Text(text)) => match text.to_lowercase().as_str() {
                 // Kubernetes reads YAML 1.1.
                 "true" | "yes" | "on" | "y" => Some(true.into()),

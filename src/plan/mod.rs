@@ -14,7 +14,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub use place::rank;
-pub use pools::{Health, PoolView, Trace, expected_id, local_path};
+pub use pools::{Health, PoolView, Trace, expected_id};
 pub use reclaim::with_finalizer;
 pub use takeover::FIRST_TAKEOVER;
 

@@ -1,6 +1,5 @@
 //! What the planner knows of this node's pools.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Plan, PoolIndex, Site};
@@ -81,14 +80,6 @@ impl PoolView {
     pub fn is_fresh(&self, now: Duration) -> bool {
         self.health != Health::Unobserved && now.saturating_sub(self.observed_at) < FRESH_FOR
     }
-}
-
-/// Where this machine sees a volume: at its own path, or beneath the `mounted_at` of its pool.
-pub fn local_path(pools: &[PoolView], source: &Source) -> Option<PathBuf> {
-    let mounted = |pool: &PoolView| {
-        Some(Path::new(pool.local_root.as_ref()?).join(source.beneath(&pool.root)?.as_str()))
-    };
-    source.local_path().map(Into::into).or_else(|| pools.iter().find_map(mounted))
 }
 
 /// What a record or a PV says of the pool that holds its data.

@@ -71,13 +71,15 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             &format!("it points at {source}, but holdall made it at {}", record.source),
         );
     }
-    if site.lost_pools.contains(&id) {
-        return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
-    }
+
     let export =
         facts.record.as_ref().map_or_else(|| volume.export(), |record| record.export.clone());
     with_pool(site, &Whereabouts { id: &id, source, export: export.as_ref() }, |found| {
         let Some((pool, view)) = found else {
+            // Only now, since a disk that was given up may be back.
+            if site.lost_pools.contains(&id) {
+                return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
+            }
             return keep(
                 volume,
                 &format!(

@@ -71,7 +71,7 @@ impl Directories {
         }
     }
 
-    /// Makes and removes a directory, and returns the user that the storage took us for.
+    /// Makes and removes a directory with a file in it, as a new pool needs, and returns the user that the storage took us for.
     fn try_writing(&self, expect: &Expect) -> Result<Option<u32>, BackendError> {
         let Some(root) = self.files.open_root(false)? else { return Ok(None) };
         // Nothing is ever written where a known pool is missing.
@@ -83,7 +83,12 @@ impl Directories {
             let private = tree::found(root.open(PRIVATE_DIRECTORY.as_ref()))?;
             let parent = private.as_deref().unwrap_or(&*root);
             parent.make_directory(name.as_ref())?;
-            let access = parent.open(name.as_ref()).and_then(|made| made.access());
+            let access = parent.open(name.as_ref()).and_then(|made| {
+                let written = made.create_file(name.as_ref(), name.as_bytes());
+                tree::found(made.remove_file(name.as_ref()))
+                    .and(written)
+                    .and_then(|()| made.access())
+            });
             parent.remove_directory(name.as_ref()).and(access)
         };
         Ok(probe().doing(|| format!("write to {}", self.root()))?.owner.uid)

@@ -36,13 +36,13 @@ pub fn purge(
 }
 
 fn locate(error: &io::Error, path: &Path) -> io::Error {
-    // Another agent may be purging too, which is a reason to try again. But a mere "not found" would pass for success.
-    let was_overtaken =
-        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
-    io::Error::new(
-        if was_overtaken { ErrorKind::StaleNetworkFileHandle } else { ErrorKind::Other },
-        format!("{}: {error}", path.display()),
-    )
+    // Another agent may be purging too, which is a reason to try again. A mere "not found" would pass for success.
+    let kind = if error.kind() == ErrorKind::NotFound {
+        ErrorKind::StaleNetworkFileHandle
+    } else {
+        error.kind()
+    };
+    io::Error::new(kind, format!("{}: {error}", path.display()))
 }
 
 /// Removes a file or an empty directory. False means that a directory with entries is there.
@@ -63,7 +63,7 @@ fn remove_leaf(parent: &dyn Directory, name: &OsStr, is_directory: bool) -> io::
         }
         Err(error) if error.kind() == ErrorKind::ResourceBusy => Err(io::Error::new(
             ErrorKind::ResourceBusy,
-            "a file system is mounted there; unmount it",
+            "a file system is mounted there, or an NFS client has it open; let go of it",
         )),
         Err(error) => Err(error),
     }

@@ -14,7 +14,7 @@ use super::tree::{self, PRIVATE_MODE};
 use super::{Presence, Progress, parents};
 use crate::host::Directory;
 use crate::model::names::{ARCHIVE_PREFIX, LONGEST_FILE_NAME};
-use crate::model::{Access, OnDelete, Placement, VolumeSpec};
+use crate::model::{Access, OnDelete, Owner, Placement, VolumeSpec};
 
 const UNMARKED: &str =
     "exists but has no marker, so holdall cannot tell whose data it is; move it away by hand";
@@ -133,7 +133,7 @@ impl<'a> Volume<'a> {
             let data = parent.open(name)?;
             // An adopted volume keeps the owner and mode that its pods have left.
             if is_new || tree::is_empty(&*data)? {
-                data.set_access(access)?;
+                data.set_access(access).map_err(|error| explain_owner(error, access.owner))?;
             }
             data.sync()?;
             parent.sync()
@@ -159,12 +159,9 @@ impl<'a> Volume<'a> {
         match self.presence()? {
             Ok(Presence::Present(_)) => {
                 let archive = self.free_archive_path()?;
-                // Only a move to another parent needs to write to the directory itself.
                 let moved = self.top().rename(&self.paths.data, &archive).or_else(|error| {
                     match error.kind() {
-                        ErrorKind::PermissionDenied => self
-                            .unlock()
-                            .and_then(|()| self.top().rename(&self.paths.data, &archive)),
+                        ErrorKind::PermissionDenied => self.move_closed_directory(&archive),
                         _ => Err(error),
                     }
                 });
@@ -175,6 +172,16 @@ impl<'a> Volume<'a> {
             Err(why) => return Ok(Err(why)),
         }
         self.forget(&[&self.paths.marker]).map(Ok)
+    }
+
+    /// A move to another parent writes to the directory itself. It is opened up only for that moment.
+    fn move_closed_directory(&self, to: &Path) -> io::Result<()> {
+        tree::at(self.top(), &self.paths.data, |parent, name| {
+            let mode = parent.open(name)?.access()?.mode;
+            let opened = parent.open_to_remove(name)?;
+            let moved = self.top().rename(&self.paths.data, to);
+            opened.set_access(Access { owner: Owner::default(), mode }).and(moved)
+        })
     }
 
     /// `archived-` and the volume's path as one name, so that no archive lies inside another.
@@ -212,7 +219,8 @@ impl<'a> Volume<'a> {
         for path in [Some(trash), is_marked.then_some(data)].into_iter().flatten() {
             let progress = tree::found(tree::at(self.top(), path, |parent, name| {
                 purge(parent, name, keep_going)
-            }))?;
+            }))
+            .map_err(|error| explain_purge(&error, path))?;
             if progress == Some(Progress::Unfinished) {
                 return Ok(Ok(Progress::Unfinished));
             }
@@ -226,16 +234,11 @@ impl<'a> Volume<'a> {
         self.forget(&markers).map(|()| Ok(Progress::Finished))
     }
 
-    fn unlock(&self) -> io::Result<()> {
-        let unlocked =
-            tree::at(self.top(), &self.paths.data, |parent, name| parent.open_to_remove(name));
-        tree::unless(ErrorKind::NotADirectory, tree::found(unlocked)).map(drop)
-    }
-
     fn move_to_trash(&self) -> io::Result<()> {
         let Paths { data, marker, trash, trash_marker } = &self.paths;
         tree::at_new(self.top(), trash, PRIVATE_MODE, |_, _| Ok(()))?;
-        self.unlock()?;
+        let unlocked = tree::at(self.top(), data, |parent, name| parent.open_to_remove(name));
+        tree::unless(ErrorKind::NotADirectory, tree::found(unlocked))?;
         tree::found(self.top().rename(data, trash))?;
         self.top().rename(marker, trash_marker)?;
         self.sync_parents(&[trash])
@@ -253,4 +256,24 @@ impl<'a> Volume<'a> {
     fn sync_parents(&self, paths: &[&Path]) -> io::Result<()> {
         paths.iter().try_for_each(|path| tree::sync_parent(self.top(), path))
     }
+}
+
+fn explain_owner(error: io::Error, owner: Owner) -> io::Error {
+    if error.kind() != ErrorKind::PermissionDenied || owner == Owner::default() {
+        return error;
+    }
+    io::Error::other(format!(
+        "only root can give it another owner ({error}); delete the claim, and make it again without uid and gid"
+    ))
+}
+
+fn explain_purge(error: &io::Error, path: &Path) -> io::Error {
+    let is_anothers =
+        error.kind() == ErrorKind::PermissionDenied && !rustix::process::geteuid().is_root();
+    let remedy = if is_anothers {
+        "; remove it as root or with `podman unshare rm -rf`, then delete again"
+    } else {
+        ""
+    };
+    io::Error::new(error.kind(), format!("in the pool's {}, {error}{remedy}", path.display()))
 }

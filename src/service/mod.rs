@@ -20,7 +20,7 @@ use crate::store::{Intent, StoreError};
 use parts::{Holder, Parts};
 
 /// How long a starting agent waits for a command to let go of the store.
-const AGENT_PATIENCE: Duration = Duration::from_secs(10);
+const AGENT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Why the agent or a command failed.
 #[derive(Debug, thiserror::Error)]
@@ -138,7 +138,8 @@ pub fn with_counter<T>(
         thread("loop")
             .spawn_scoped(scope, move || runner.run(reconciler))
             .map_err(Error::system("start a thread"))?;
-        let result = work(&parts.desk(Reach::Loop { handle: handle.clone(), is_agent: false }));
+        let desk = parts.desk(Reach::Loop { handle: handle.clone(), is_agent: false });
+        let result = desk.linking(|| work(&desk));
         handle.stop();
         Ok(result)
     })

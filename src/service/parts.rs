@@ -10,6 +10,7 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError};
 use crate::config::{Config, ConfigError};
 use crate::control::links::Links;
+use crate::control::locator::Locator;
 use crate::control::socket::Remote;
 use crate::control::{Desk, Reach};
 use crate::host::{Clock, Host, Machine, SystemClock};
@@ -167,16 +168,16 @@ impl<'a> Parts<'a> {
                 config.state_dir.display()
             ),
         };
+        let ledger = local.is_alone().then(|| Arc::clone(&home.ledger));
+        let locator = Locator { pools: self.backends.configured().to_vec(), ledger };
         Desk {
             identity: home.identity.clone(),
             store_name,
             ledger: Arc::clone(&home.ledger),
             local: Arc::clone(local),
-            links: Links::new(
-                &config.state_dir,
-                local.clone(),
-                self.backends.configured().to_vec(),
-            ),
+            links: Links::new(&config.state_dir, local.clone(), locator.clone()),
+            locator,
+            config_digest: config.digest,
             backends: Arc::clone(&self.backends),
             reach,
         }

@@ -98,7 +98,16 @@ fn identify(
 ) -> Result<Identity> {
     let (mode, node) = (config.mode(), config.node_name.clone());
     let mismatch = |problem| Err(StoreError::Mismatch { path: path.to_owned(), problem });
+    let links = config.state_dir.join(state::LINKS_DIRECTORY);
+    let entries = |directory: &Path| std::fs::read_dir(directory).into_iter().flatten().flatten();
     match stored {
+        // Starting afresh would give each of those claims an empty directory.
+        None if entries(&links).any(|namespace| entries(&namespace.path()).next().is_some()) => {
+            mismatch(format!(
+                "is empty or gone, though {0} shows that it had claims; restore it, or move {0} away to start afresh",
+                links.display()
+            ))
+        }
         None => Ok(Identity { mode, node, id: random_id().map_err(StoreError::opening(path))? }),
         Some(stored) if intent == Intent::Read => Ok(stored),
         Some(stored) if stored.mode != mode => mismatch(format!(

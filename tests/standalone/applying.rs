@@ -173,3 +173,50 @@ fn a_store_keeps_its_mode_and_its_node() {
     node.run("delete claim a").ok();
     assert!(node.names("volumes").is_empty());
 }
+
+#[test]
+fn an_exported_claim_is_a_new_claim_where_its_volume_is_not() {
+    let (old, new) = (Node::new(""), Node::new(""));
+    old.with_data(claim("a"));
+    assert!(new.apply(&old.items("pvc")).path().starts_with(new.path("")));
+}
+
+#[test]
+fn restored_claims_go_back_to_their_own_volumes_and_never_to_released_ones() {
+    let old = Node::new("");
+    let volumes = ["1", "2", "3"].map(|name| volume(name, "1Mi", &old.path(name)));
+    old.apply(&volumes).ok();
+    old.apply(&[claim("zeta")]).ok();
+    old.run("delete claim zeta").ok();
+    let paths = [claim("zeta"), claim("alpha")].map(|claim| old.apply(&[claim]).ok());
+    let (claims, exported) = (old.items("pvc"), old.items("pv"));
+    assert_eq!(old.apply(&exported).stderr.matches(" unchanged").count(), 3);
+    for volumes in [exported.as_slice(), &volumes] {
+        assert_eq!(
+            Node::new("").apply(&[volumes, &claims].concat()).ok(),
+            paths[1].clone() + &paths[0]
+        );
+    }
+}
+
+#[test]
+fn a_claim_that_binds_during_a_later_command_is_linked_too() {
+    let node = Node::new("");
+    node.apply(&[claim_of("a", "")]).fails(1, "no existing volume");
+    node.apply(&[with(
+        volume("v", "1Mi", &node.path("")),
+        &[("spec.storageClassName", json!(""))],
+    )])
+    .ok();
+    assert!(node.path("state/claims/default/a/config.toml").exists());
+}
+
+#[test]
+fn a_ledger_that_is_empty_or_gone_is_not_taken_for_a_new_store() {
+    let node = Node::new("");
+    node.with_data(claim("a"));
+    fs::write(node.path("state/ledger.redb"), "").unwrap();
+    node.apply(&[claim("a")]).fails(2, "shows that it had claims");
+    fs::remove_file(node.path("state/ledger.redb")).unwrap();
+    node.apply(&[claim("a")]).fails(2, "shows that it had claims");
+}

@@ -112,3 +112,81 @@ fn a_dead_disk_can_be_given_up_but_a_live_one_cannot() {
     node.run("delete claim a").ok();
     assert_eq!(node.names("pv").len(), 1);
 }
+
+#[test]
+fn a_file_for_one_namespace_is_refused_when_the_command_names_another() {
+    let (node, claim) = (Node::new(""), with(claim("a"), &[("metadata.namespace", json!("prod"))]));
+    let directory = node.with_data(claim.clone());
+    finish(node.command("delete -f - -n staging"), &claim.to_string())
+        .fails(1, r#"is "prod", but the command names "staging""#);
+    assert!(has_data(&directory));
+}
+
+#[test]
+fn a_file_that_repeats_a_built_in_class_can_be_deleted_as_it_was_applied() {
+    let (node, files) = (Node::new(""), "-f config/class.yaml -f config/examples/claim.yaml");
+    let directory = node.run(&format!("apply {files}")).path();
+    node.run(&format!("delete {files}")).ok();
+    assert!(!directory.exists() && node.names("classes").len() == 2);
+}
+
+#[test]
+fn a_claim_whose_directory_would_lie_in_another_volume_is_refused_and_leaves_nothing() {
+    let node = Node::new(
+        "classes.a = { default = true, parameters.pathPattern = '${pv.metadata.name}' }
+         classes.b.parameters.pathPattern = '${pvc.metadata.name}/${pv.metadata.name}'",
+    );
+    let directory = node.with_data(claim("a"));
+    let name = node.names("pv").remove(0);
+    node.apply(&[crate::node::claim_of(&name, "b")]).fails(1, "lies inside");
+    node.run(&format!("delete claim {name}")).ok();
+    assert_eq!(
+        (fs::read_dir(directory).unwrap().count(), &node.items("pools")[0]["promised"]),
+        (1, &json!("1Mi"))
+    );
+}
+
+#[test]
+fn a_disk_that_was_given_up_or_only_renamed_still_has_its_volumes_deleted() {
+    let node = Node::with_disk();
+    let directories = ["a", "b"].map(|name| node.with_data(claim(name)));
+    fs::rename(node.path("ssd"), node.path("away")).unwrap();
+    node.run("delete claim b").fails(1, "its data is not yet");
+    node.run("delete pool ssd --lost").ok();
+    fs::rename(node.path("away"), node.path("ssd")).unwrap();
+    node.run("delete claim a b").ok();
+    assert!(!directories[0].exists() && !directories[1].exists());
+    node.configure("[pools.renamed]\npath = 'ssd'");
+    node.run("delete pool ssd --lost").fails(1, "is there");
+}
+
+#[test]
+fn a_pool_that_has_moved_is_used_and_cleaned_at_its_new_path() {
+    let node = Node::with_disk();
+    let old = node.with_data(claim("a"));
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-a")
+            .args([node.path("ssd"), node.path("bigger")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    node.configure("[pools.ssd]\npath = 'bigger'");
+    let new = node.run("path a").path();
+    assert!(
+        new.starts_with(node.path("bigger"))
+            && fs::read_link(node.path("state/claims/default/a")).unwrap() == new
+    );
+    node.run("delete claim a").ok();
+    assert!(!new.exists() && has_data(&old));
+}
+
+#[test]
+fn a_name_that_no_claim_can_have_removes_nothing() {
+    let node = Node::new("");
+    node.with_data(claim("a"));
+    std::os::unix::fs::symlink("anywhere", node.path("link")).unwrap();
+    node.run("delete claim ../../../link").fails(1, "not found");
+    assert!(node.path("link").is_symlink());
+}

@@ -32,6 +32,7 @@ fn get_selects_by_namespace_name_label_and_field() {
         ("pvc -A -l tier=y", 2),
         ("pvc -A --field-selector metadata.name=a", 2),
         ("pv", 3),
+        ("pvc,pv", 5),
         ("sc", 2),
         ("pools --field-selector nodeName=edge,driverName=directory", 1),
         ("pools --field-selector nodeName=", 0),

@@ -1,11 +1,13 @@
 //! Writes that a person or the config asks for: all of them or none, and synced.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Embedded;
 use super::session::Session;
 use crate::api::{ApiError, Query, Result};
-use crate::model::{ClaimRef, Kind, Object, ObjectKey, Problem, VolumePhase, keys};
+use crate::model::{ClaimRef, Kind, Object, ObjectKey, Problem, Typed, Volume, VolumePhase, keys};
 use crate::store::Commit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,12 +29,26 @@ pub struct Rejection {
 impl Embedded {
     /// Creates or updates every object, or none. It counts as the first consumer of each claim.
     pub fn apply(&self, objects: Vec<Object>) -> Result<Applied> {
+        let volumes: BTreeSet<_> = objects
+            .iter()
+            .filter_map(Volume::within)
+            .map(|volume| volume.meta.name.clone())
+            .collect();
         // Classes first, so that a claim gets its default wherever in the file that stands.
         let mut objects: Vec<_> = objects.into_iter().enumerate().collect();
         objects.sort_by_key(|(_, object)| object.kind() != Kind::Class);
         let (mut verdicts, mut rejections) = (Vec::new(), Vec::new());
         let result = self.write(Kind::Claim, Commit::Synced, |session| {
-            for (index, object) in objects {
+            for (index, mut object) in objects {
+                // An exported claim goes back to its volume if that is here too. Elsewhere it is a claim like any other.
+                if let Object::Claim(claim) = &mut object
+                    && claim.meta.annotations.remove(keys::BOUND_BY_CONTROLLER).is_some()
+                    && let Some(name) =
+                        claim.volume_name.as_ref().filter(|name| !volumes.contains(*name))
+                    && session.store.get::<Volume>(name)?.is_none()
+                {
+                    claim.volume_name = None;
+                }
                 match session.apply(object) {
                     Err(ApiError::Refused(_, problems)) => {
                         rejections.push(Rejection { index, problems })
@@ -57,14 +73,15 @@ impl Embedded {
         })
     }
 
-    /// Deletes those of the objects that exist.
+    /// Deletes those of the objects that exist, and do not come from the config.
     pub fn delete_all(&self, keys: &[ObjectKey]) -> Result<()> {
         self.write(Kind::Claim, Commit::Synced, |session| {
-            keys.iter().try_for_each(|key| match session.store.object(key)? {
-                Some(old) if is_configured(&old) => {
-                    Err(ApiError::Invalid(format!("{key} {FROM_CONFIG}")))
-                }
-                old => old.map_or(Ok(()), |old| session.delete(old)),
+            keys.iter().try_for_each(|key| {
+                session
+                    .store
+                    .object(key)?
+                    .filter(|old| !is_configured(old))
+                    .map_or(Ok(()), |old| session.delete(old))
             })
         })
     }
@@ -91,9 +108,9 @@ impl Embedded {
     }
 }
 
-const FROM_CONFIG: &str = "comes from holdall's config; change it under [classes] there";
+pub const FROM_CONFIG: &str = "comes from holdall's config; change it under [classes] there";
 
-fn is_configured(object: &Object) -> bool {
+pub fn is_configured(object: &Object) -> bool {
     object.meta().annotation(keys::FROM_CONFIG).is_some()
 }
 

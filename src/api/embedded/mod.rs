@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use apply::{Applied, Rejection};
+pub use apply::{Applied, FROM_CONFIG, Rejection, is_configured};
 
 use super::{Api, ApiError, Change, Patch, Query, Result, wire};
 use crate::host::Clock;

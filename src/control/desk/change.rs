@@ -6,14 +6,18 @@ use std::time::{Duration, Instant};
 use super::read::status;
 use super::{Desk, Reach, Replies, Result};
 use crate::agent::{Handle, Order};
+use crate::api::embedded::is_configured;
 use crate::api::{Api, Query};
 use crate::control::protocol::{Fate, Reply};
 use crate::host::mounts::Mounts;
 use crate::model::{
-    Claim, Kind, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName, VolumePhase,
+    Claim, Kind, KnownPool, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName,
+    VolumePhase,
 };
-use crate::plan::local_path;
-use crate::store::index::{VOLUMES_BY_PATH, path_value};
+use crate::store::index::{
+    UNBOUND_CLAIMS_BY_VOLUME, VOLUMES_BY_CLAIM, VOLUMES_BY_PATH, WAITING_CLAIMS_BY_CLASS,
+    path_value,
+};
 
 /// How many volumes one command has the loop answer for at a time.
 const MOST_AWAITED: usize = 256;
@@ -22,7 +26,8 @@ const CONNECTING_DEADLINE: Duration = Duration::from_secs(10);
 /// An object that is about to be deleted, and the volume whose data that concerns.
 struct Doomed {
     key: ObjectKey,
-    exists: bool,
+    /// `Gone`, unless it cannot be deleted at all.
+    fate: Fate,
     volume: Option<String>,
 }
 
@@ -75,6 +80,23 @@ impl Desk {
         }
     }
 
+    /// Runs `work`, and then links the waiting claims that have bound meanwhile. An agent does that by itself.
+    pub fn linking<T>(&self, work: impl FnOnce() -> T) -> T {
+        let waiting = self.ledger.read(|view| {
+            let claims = view.search(&WAITING_CLAIMS_BY_CLASS, "", None).chain(view.search(
+                &UNBOUND_CLAIMS_BY_VOLUME,
+                "",
+                None,
+            ));
+            claims.map(|claim| Ok(claim?.object_key())).collect::<crate::store::Result<Vec<_>>>()
+        });
+        let result = work();
+        if let Err(error) = self.links.update(&waiting.unwrap_or_default()) {
+            log::error!("cannot link a claim to its directory: {error}");
+        }
+        result
+    }
+
     pub(super) fn apply(&self, objects: Vec<Object>, each: Replies<'_>) -> Result<()> {
         self.alone()?;
         let claims: Vec<_> =
@@ -118,13 +140,14 @@ impl Desk {
                 volumes
                     .collect::<Result<Vec<_>>>()?
                     .into_iter()
-                    .filter_map(|volume| volume?.source),
+                    .flatten()
+                    .filter_map(|volume| Some((volume.meta.name, volume.source?))),
             )?;
         }
         self.local.delete_all(keys)?;
-        let claims = doomed.iter().filter(|doomed| doomed.exists && doomed.key.kind == Kind::Claim);
+
         self.links
-            .update(claims.map(|doomed| &doomed.key))
+            .update(keys.iter().filter(|key| key.kind == Kind::Claim))
             .map_err(|error| format!("cannot remove a claim's link: {error}"))?;
         let troubles = self.finish(
             doomed.iter().map(|doomed| doomed.volume.as_deref().and_then(VolumeName::parse)),
@@ -147,14 +170,23 @@ impl Desk {
             }
             Some(Object::Claim(claim)) => claim.volume_name.clone(),
             Some(Object::Volume(volume)) => Some(volume.meta.name.clone()),
+            // An earlier delete may have been cut short.
+            None if key.kind == Kind::Claim => {
+                let volumes: Vec<Volume> =
+                    self.ledger.read(|view| view.find(&VOLUMES_BY_CLAIM, &key.path()).collect())?;
+                volumes.into_iter().find(Volume::awaits_deletion).map(|volume| volume.meta.name)
+            }
             _ => None,
         };
-        Ok(Doomed { key: key.clone(), exists: found.is_some(), volume })
+        let fate = found.map_or(Fate::NotFound, |found| {
+            if is_configured(&found) { Fate::Configured } else { Fate::Gone }
+        });
+        Ok(Doomed { key: key.clone(), fate, volume })
     }
 
     fn fate(&self, doomed: &Doomed) -> Result<Fate> {
         let Some(name) = &doomed.volume else {
-            return Ok(if doomed.exists { Fate::Gone } else { Fate::NotFound });
+            return Ok(doomed.fate.clone());
         };
         Ok(
             match (
@@ -185,7 +217,7 @@ impl Desk {
             view.search(&VOLUMES_BY_PATH, &path_value(&source), None).next().transpose()
         })?;
         if !force {
-            self.refuse_if_mounted([source.clone()])?;
+            self.refuse_if_mounted([(name.to_string(), source.clone())])?;
         }
         let order = match user {
             None => Order::Condemn(name),
@@ -206,7 +238,19 @@ impl Desk {
 
     pub(super) fn lose_pool(&self, name: String) -> Result<()> {
         let agent = self.agent()?;
-        if let Some(pool) = self.find::<Pool>("", &name)?.filter(|pool| pool.is_ready) {
+        let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
+        // It may only have been renamed.
+        let is_it = |pool: &Pool| {
+            pool.meta.name == name
+                || known
+                    .iter()
+                    .any(|known| known.name == name && pool.id.as_ref() == Some(&known.id))
+        };
+        if let Some(pool) = self
+            .all::<Pool>(&Query::all(Kind::Pool))?
+            .into_iter()
+            .find(|pool| pool.is_ready && is_it(pool))
+        {
             return Err(format!(
                 "pool {name} is there, at {}; only a missing pool can be given up",
                 pool.location
@@ -216,12 +260,12 @@ impl Desk {
         Ok(agent.order(Order::LosePool(name)).wait()?)
     }
 
-    fn refuse_if_mounted(&self, sources: impl IntoIterator<Item = Source>) -> Result<()> {
+    fn refuse_if_mounted(&self, sources: impl IntoIterator<Item = (String, Source)>) -> Result<()> {
         let mounts = Mounts::read()
             .map_err(|error| format!("cannot tell what is mounted ({error}); use --force"))?;
-        for source in sources {
-            if let Some((process, point)) = local_path(self.backends.configured(), &source)
-                .and_then(|path| mounts.user_of(&path))
+        for (name, source) in sources {
+            if let Some((process, point)) =
+                self.locator.directory(&name, &source).and_then(|path| mounts.user_of(&path))
             {
                 let point = point.display();
                 return Err(format!("{source} is mounted at {point} for process {process}, so nothing was deleted; stop what uses it, or use --force").into());

@@ -7,6 +7,7 @@ mod read;
 use std::sync::Arc;
 
 use super::links::Links;
+use super::locator::Locator;
 use super::protocol::{Counter, Reply, Request};
 use crate::agent::Handle;
 use crate::api::embedded::Embedded;
@@ -22,6 +23,9 @@ pub struct Desk {
     pub ledger: Arc<Store>,
     pub local: Arc<Embedded>,
     pub links: Links,
+    pub locator: Locator,
+    /// Tells one config from another.
+    pub config_digest: u64,
     pub backends: Arc<Backends>,
     pub reach: Reach,
 }
@@ -45,9 +49,13 @@ impl Counter for Desk {
             Request::About => self.about().map(Reply::About).map(each),
             Request::List(query) => self.list(&query, each),
             Request::Leftovers(stage) => self.leftovers(stage, each),
-            Request::Standing(claim) => {
-                self.standing(&claim, None).map(|standing| each(Reply::Standing(claim, standing)))
-            }
+            Request::Standing(claim) => self.standing(&claim, None).map(|standing| {
+                // A crash may have come between binding the claim and linking it.
+                if self.local.is_alone() && standing.is_ok() {
+                    let _ = self.links.update([&claim]);
+                }
+                each(Reply::Standing(claim, standing))
+            }),
             Request::Examine => self.examine(each),
             Request::Apply(objects) => self.apply(objects, each),
             Request::Consume(claim) => self.consume(claim, each),

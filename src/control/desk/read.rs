@@ -13,7 +13,7 @@ use crate::model::{
     Claim, ClaimPhase, Event, FieldSelector, Freshness, Kind, Object, ObjectKey, Record, Source,
     Stage, Typed, Volume,
 };
-use crate::plan::{local_path, waiting};
+use crate::plan::waiting;
 use crate::store::index::RECORDS_BY_STAGE;
 use crate::store::{ONLY_ROW, Store};
 
@@ -35,6 +35,7 @@ impl Desk {
             store,
             is_encrypted: self.ledger.is_sealed(),
             is_agent,
+            config_digest: self.config_digest,
             waiting_for,
         })
     }
@@ -148,8 +149,15 @@ impl Desk {
             .into_iter()
             .filter(|event| event.is_warning)
             .max_by_key(|event| event.last_seen);
-        Ok(Err(warning
-            .map_or_else(|| "it has not been provisioned yet".to_owned(), |event| event.message)))
+        Ok(Err(warning.map_or_else(
+            || {
+                claim.selected_node().map_or_else(
+                    || "no node has taken it yet".to_owned(),
+                    |node| format!("node {node} has not provisioned it yet"),
+                )
+            },
+            |event| event.message,
+        )))
     }
 
     /// A directory that is not there is never handed out: a container runtime would make an empty one.
@@ -158,7 +166,7 @@ impl Desk {
         let Some(source) = volume.source.clone() else {
             return Ok(Err(format!("its volume {name} is not a directory")));
         };
-        let Some(path) = local_path(self.backends.configured(), &source) else {
+        let Some(path) = self.locator.directory(name, &source) else {
             return Ok(Ok(Place { source, directory: None }));
         };
         if let Some(owner) = volume.owner().filter(|owner| {

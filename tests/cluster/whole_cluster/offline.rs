@@ -1,6 +1,6 @@
 //! The commands while the API server is away.
 
-use crate::commands::{failed_checks, read_everything, served};
+use crate::commands::{failed_checks, holdall, read_everything, served};
 use crate::harness::*;
 
 #[test]
@@ -21,4 +21,16 @@ fn reading_works_without_the_api_server_and_says_how_old_the_answer_is() {
             agent.stop();
         }
     }
+}
+
+#[test]
+fn a_killed_agent_leaves_its_own_volumes_in_the_cache() {
+    let site = Site::alone();
+    let mut agent = site.agent().started();
+    let (claim, _) = served(&site);
+    // It syncs half a second after the last change.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    agent.kill();
+    let _away = Stopped::new("apiserver");
+    assert!(holdall(&agent, &format!("path {} -n {}", claim.name(), site.name)).status.success());
 }

@@ -27,6 +27,8 @@ pub struct NfsDirectory {
     handle: nfs_fh3,
     /// As they were when it was opened.
     attributes: fattr3,
+    /// Who changes its mode.
+    user: User,
 }
 
 fn some<T>(value: Option<T>) -> Nfs3Option<T>
@@ -46,6 +48,7 @@ impl NfsDirectory {
             client: Arc::clone(client),
             handle: client.root.clone(),
             attributes: client.root_attributes.clone(),
+            user: User::own(),
         }
     }
 
@@ -75,7 +78,7 @@ impl NfsDirectory {
         } else if attributes.fsid != self.attributes.fsid {
             Err(mounted_there())
         } else {
-            Ok(Self { client: Arc::clone(&self.client), handle, attributes })
+            Ok(Self { client: Arc::clone(&self.client), handle, attributes, user: User::own() })
         }
     }
 
@@ -85,13 +88,13 @@ impl NfsDirectory {
         names.try_fold(self.clone(), |parent, name| parent.child(name))?.entry(last)
     }
 
-    fn set(&self, user: User, new_attributes: sattr3) -> io::Result<()> {
+    fn set(&self, new_attributes: sattr3) -> io::Result<()> {
         let arguments = nfs3::SETATTR3args {
             object: self.handle.clone(),
             new_attributes,
             guard: Nfs3Option::None,
         };
-        self.client.call(Call::NFSPROC3_SETATTR, user, &arguments).map(drop)
+        self.client.call(Call::NFSPROC3_SETATTR, self.user, &arguments).map(drop)
     }
 
     fn may_empty(&self) -> io::Result<bool> {
@@ -142,10 +145,12 @@ impl Directory for NfsDirectory {
 
     /// Where root is squashed, only the owner can open up a directory that a pod has closed.
     fn open_to_remove(&self, name: &OsStr) -> io::Result<Box<dyn Directory>> {
-        let child = self.child(name)?;
+        let mut child = self.child(name)?;
         if !child.may_empty()? {
-            let owner = User { uid: child.attributes.uid, gid: child.attributes.gid };
-            child.set(if User::own().uid == 0 { owner } else { User::own() }, with_mode(0o777))?;
+            if child.user.uid == 0 {
+                child.user = User { uid: child.attributes.uid, gid: child.attributes.gid };
+            }
+            child.set(with_mode(0o777))?;
         }
         Ok(Box::new(child))
     }
@@ -264,12 +269,9 @@ impl Directory for NfsDirectory {
     fn set_access(&self, Access { owner, mode }: Access) -> io::Result<()> {
         // The owner first: changing it may clear the setgid bit.
         if owner != Owner::default() {
-            self.set(
-                User::own(),
-                sattr3 { uid: some(owner.uid), gid: some(owner.gid), ..sattr3::default() },
-            )?;
+            self.set(sattr3 { uid: some(owner.uid), gid: some(owner.gid), ..sattr3::default() })?;
         }
-        self.set(User::own(), with_mode(mode))
+        self.set(with_mode(mode))
     }
 
     /// RFC 1813 has the server commit every change to a directory before it answers.
