@@ -64,7 +64,9 @@ impl Node {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_holdall"));
+        let mut command = Command::new(
+            std::env::var_os("HOLDALL_BIN").unwrap_or(env!("CARGO_BIN_EXE_holdall").into()),
+        );
         command
             .args(arguments.split(' '))
             .env("HOLDALL_CONFIG", self.path("config.toml"))
