@@ -5,3 +5,4 @@ metadata:
 provisioner: holdall.internal
 volumeBindingMode: WaitForFirstConsumer
 reclaimPolicy: Delete
+allowVolumeExpansion: true

@@ -30,6 +30,12 @@ rules:
   - watch
   - patch
 - apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims/status
+  verbs:
+  - patch
+- apiGroups:
   - storage.k8s.io
   resources:
   - storageclasses

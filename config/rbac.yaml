@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, patch]
+  # A claim shows its new size once its volume has grown.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims/status]
+    verbs: [patch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::job::{Deletion, Failure, Job, MISSING, Outcome, Step, Task};
+use super::job::{Deletion, Failure, Growth, Job, MISSING, Outcome, Step, Task};
 use crate::api::{Api, ApiError, Patch, typed};
 use crate::host::Clock;
 use crate::model::{
@@ -49,6 +49,11 @@ impl Executor {
                 self.make(pool, &record).map(|()| Step::Then(Job::Publish { record, volume }))
             }
             Job::Publish { record, volume } => self.publish(&record, *volume),
+            Job::Grow(pool, placement, growth) => {
+                self.backend(pool)?.grow(&placement, growth.size)?;
+                Ok(Step::Then(Job::Resize(growth)))
+            }
+            Job::Resize(growth) => self.resize(growth),
             Job::Inspect(deletion) => {
                 // The PV is left alone unless its data can be proved to be its own, or proved gone.
                 let on_delete = match self.backend(deletion.pool)?.inspect(&deletion.placement)? {
@@ -121,9 +126,24 @@ impl Executor {
             created => {
                 created?;
                 let message = format!("made volume {} at {}", record.name(), record.source);
-                Ok(Step::Published(Notice::new(claim, Reason::ProvisioningSucceeded, message)))
+                Ok(Step::Announce(Notice::new(claim, Reason::ProvisioningSucceeded, message)))
             }
         }
+    }
+
+    /// The kubelet would update the claim only for a `local` volume, and only while a pod uses it.
+    fn resize(&self, Growth { size, volume, claim }: Growth) -> Result<Step> {
+        let capacity = json!({"capacity": {"storage": size.to_string()}});
+        self.api.patch(
+            &volume.key,
+            &Patch::Merge(json!({"metadata": {"uid": volume.uid}, "spec": capacity})),
+        )?;
+        self.api.patch(&claim.key, &Patch::Capacity { uid: claim.uid.clone(), size })?;
+        Ok(Step::Announce(Notice::new(
+            claim,
+            Reason::VolumeResizeSuccessful,
+            format!("the volume has grown to {size}"),
+        )))
     }
 
     /// Checks live that no one wants the volume, then deletes its PV on condition that nothing has

@@ -20,10 +20,15 @@ pub fn gather(
     waited: impl FnOnce(u64) -> Duration,
 ) -> Result<Facts> {
     let volume = cache.get::<Volume>(name.as_str())?;
-    let claim = if volume.is_some() {
-        None
-    } else {
-        cache.find(&CLAIMS_BY_OWN_VOLUME, name.as_str()).next().transpose()?
+    let claim = match volume.as_ref().map(|volume| volume.claim.as_ref()) {
+        None => cache.find(&CLAIMS_BY_OWN_VOLUME, name.as_str()).next().transpose()?,
+        Some(None) => None,
+        Some(Some(holder)) => {
+            let is_bound = |claim: &Claim| {
+                holder.names(claim) && claim.volume_name.as_deref() == Some(name.as_str())
+            };
+            cache.get::<Claim>(&holder.key().path())?.filter(is_bound)
+        }
     };
     let waiting = claim.as_ref().filter(|claim| claim.wants_volume());
     let class = waiting.map(|claim| cache.get::<Class>(claim.class())).transpose()?.flatten();

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::api::Patch;
 use crate::model::{
-    Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Record, Volume,
-    VolumeName,
+    Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Quantity, Record,
+    Volume, VolumeName,
 };
 use crate::plan::PoolIndex;
 use crate::pool::Expect;
@@ -39,6 +39,10 @@ pub enum Job {
         record: Box<Record>,
         volume: Box<Volume>,
     },
+
+    // Growth.
+    Grow(PoolIndex, Placement, Growth),
+    Resize(Growth),
 
     // Deletion.
     Inspect(Deletion),
@@ -81,6 +85,13 @@ pub struct Deletion {
     pub volume: Box<Volume>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Growth {
+    pub size: Quantity,
+    pub volume: ObjectRef,
+    pub claim: ObjectRef,
+}
+
 impl Job {
     pub fn lane(&self) -> Lane {
         match self {
@@ -90,9 +101,11 @@ impl Job {
             | Self::Confirm(..)
             | Self::Release { .. }
             | Self::WriteOff(..)
+            | Self::Resize(_)
             | Self::Trace { .. } => Lane::Api,
             Self::Observe(pool, _) => Lane::Look(*pool),
-            Self::Archive { pool, .. }
+            Self::Grow(pool, ..)
+            | Self::Archive { pool, .. }
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
             | Self::Tidy { pool, .. } => Lane::Pool(*pool),
@@ -127,7 +140,7 @@ pub enum Step {
     Then(Job),
     Done,
     Observed(Observation),
-    Published(Notice),
+    Announce(Notice),
     /// The volume's data is gone, so its record can go.
     Gone,
     Orphaned(Box<Record>),

@@ -70,7 +70,9 @@ impl Lanes {
                 move || {
                     while let Ok(task) = tasks.recv_blocking() {
                         // Events still go out at an exit, since nothing would make them again.
-                        if outcomes.send_blocking(Input::Outcome(executor.run(task))).is_err()
+                        if outcomes
+                            .send_blocking(Input::Outcome(Box::new(executor.run(task))))
+                            .is_err()
                             && lane != Lane::Events
                         {
                             break;

@@ -154,13 +154,13 @@ impl Mirror {
                 (Some(Progress::Current), Change::Stored(object), Some(writer)) => {
                     let old = writer.put_object(&object)?;
                     if old.is_none_or(|old| !reads_the_same(old, &object)) {
-                        affected.add(&object.reference());
+                        affected.add_stored(&object);
                     }
                 }
                 (Some(Progress::Current), Change::Removed(old), Some(writer)) => {
                     writer.remove_object(&old.key)?.inspect(|old| affected.add(&old.reference()));
                 }
-                (_, Change::Stored(object), None) => affected.add(&object.reference()),
+                (_, Change::Stored(object), None) => affected.add_stored(&object),
                 (_, Change::Removed(old), None) => affected.add(&old),
                 _ => {}
             },
@@ -180,6 +180,16 @@ impl Drop for Mirror {
 }
 
 impl Affected {
+    fn add_stored(&mut self, object: &Object) {
+        self.add(&object.reference());
+        // A claim may be bound to a volume that was made for another.
+        if let Object::Claim(claim) = object
+            && claim.wants_to_grow()
+        {
+            self.volumes.extend(claim.working_volume());
+        }
+    }
+
     fn add(&mut self, ObjectRef { key, uid }: &ObjectRef) {
         match key.kind {
             Kind::Claim => self.volumes.extend(VolumeName::for_claim(uid)),

@@ -25,7 +25,7 @@ pub use status::{Operation, PoolStatus, Status};
 /// Anything that the loop reacts to.
 pub enum Input {
     Feed(mirror::Feed),
-    Outcome(job::Outcome),
+    Outcome(Box<job::Outcome>),
     Ask(async_channel::Sender<Status>),
     /// Why the latest config is not the one in force, if it is not.
     ConfigComplaint(Option<String>),

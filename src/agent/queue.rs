@@ -157,11 +157,16 @@ impl Queue {
         lane: Lane,
         now: Duration,
     ) -> bool {
-        if let Some((last, until)) = self.entries.get(name).and_then(|entry| entry.last)
-            && last == operation
-            && now < until
-        {
-            self.sleep(name.clone(), until);
+        let not_before = match self.entries.get(name).and_then(|entry| entry.last) {
+            Some((last, until)) if last == operation => until,
+            // The delete has seen live that the claim is gone. Only the cache still has it.
+            Some((Operation::Delete, _)) if operation == Operation::Provision => {
+                now + LONGEST_RETRY
+            }
+            _ => now,
+        };
+        if now < not_before {
+            self.sleep(name.clone(), not_before);
             return false;
         }
         let turnstile = self.lanes.entry(lane).or_default();
@@ -314,6 +319,17 @@ mod tests {
         queue.succeed(name(0), Operation::Provision, START);
         assert_eq!(admit_all(&mut queue, Lane::Api), []);
         assert!(queue.pop(FIRST_REPEAT).is_some());
+    }
+
+    #[test]
+    fn a_deleted_volume_is_not_made_again_for_a_claim_that_only_the_cache_still_has() {
+        let mut queue = queue_of(1);
+        admit_all(&mut queue, Lane::Api);
+        queue.succeed(name(0), Operation::Delete, START);
+        for now in [START, Duration::from_hours(1)] {
+            let name = queue.pop(now).unwrap();
+            assert!(!queue.admit(&name, Operation::Provision, Lane::Api, now));
+        }
     }
 
     #[test]

@@ -123,7 +123,7 @@ impl Reconciler {
         for input in inputs {
             match input {
                 Input::Feed(feed) => feeds.push(feed),
-                Input::Outcome(outcome) => self.conclude(outcome),
+                Input::Outcome(outcome) => self.conclude(*outcome),
                 Input::Ask(asker) => askers.push(asker),
                 Input::ConfigComplaint(complaint) => self.config_complaint = complaint,
                 Input::Order(order, giver) => self.obey(order, giver),
@@ -339,9 +339,16 @@ impl Reconciler {
 
 /// Where, and as what, trouble with a volume is reported.
 fn audience(facts: &Facts) -> Option<(ObjectRef, Reason)> {
-    let volume = facts.volume.as_ref().filter(|volume| volume.awaits_deletion());
-    let claim = facts.claim.as_ref().filter(|claim| claim.wants_volume());
-    volume
-        .map(|volume| (volume.reference(), Reason::VolumeFailedDelete))
-        .or_else(|| Some((claim?.reference(), Reason::ProvisioningFailed)))
+    match (&facts.volume, &facts.claim) {
+        (Some(volume), _) if volume.awaits_deletion() => {
+            Some((volume.reference(), Reason::VolumeFailedDelete))
+        }
+        (None, Some(claim)) if claim.wants_volume() => {
+            Some((claim.reference(), Reason::ProvisioningFailed))
+        }
+        (_, Some(claim)) if claim.wants_to_grow() => {
+            Some((claim.reference(), Reason::VolumeResizeFailed))
+        }
+        _ => None,
+    }
 }

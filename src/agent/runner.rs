@@ -113,8 +113,8 @@ impl Runner {
         while !self.inputs.is_closed() {
             let first = if failed.is_empty() { self.wait(reconciler.next_due()) } else { None };
             let rest = std::iter::from_fn(|| self.inputs.try_recv().ok()).take(MOST_INPUTS);
-            let effects =
-                reconciler.step(failed.drain(..).map(Input::Outcome).chain(first).chain(rest));
+            let effects = reconciler
+                .step(failed.drain(..).map(Box::new).map(Input::Outcome).chain(first).chain(rest));
             failed.extend(effects.tasks.into_iter().filter_map(|task| lanes.dispatch(task)));
             if effects.relist {
                 self.generation.fetch_add(1, Ordering::SeqCst);

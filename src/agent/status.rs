@@ -15,6 +15,7 @@ pub enum Operation {
     HandBack,
     TakeOver,
     Provision,
+    Grow,
     Note,
     Finalizer,
     Delete,
@@ -23,11 +24,12 @@ pub enum Operation {
 
 impl Operation {
     /// Those that users would count, by their names in metrics.
-    pub const COUNTED: [(Self, &str); 7] = [
+    pub const COUNTED: [(Self, &str); 8] = [
         (Self::SelectNode, "select_node"),
         (Self::HandBack, "hand_back"),
         (Self::TakeOver, "take_over"),
         (Self::Provision, "provision"),
+        (Self::Grow, "grow"),
         (Self::Finalizer, "finalizer"),
         (Self::Delete, "delete"),
         (Self::Settle, "settle"),

@@ -1,7 +1,7 @@
 //! A walk over everything that could need work, a slice at a time.
 
 use crate::model::{Claim, Record, Volume, VolumeName};
-use crate::store::index::{VOLUMES_WITH_CHORES, WAITING_CLAIMS_BY_CLASS};
+use crate::store::index::{CLAIMS_WITH_WORK, VOLUMES_WITH_CHORES};
 use crate::store::{Result, View};
 
 const SLICE: usize = 128;
@@ -33,8 +33,8 @@ impl Survey {
         (names, *self) = match self {
             Self::Claims(after) => {
                 let (names, last) = slice(
-                    view.search(&WAITING_CLAIMS_BY_CLASS, "", after.as_deref()),
-                    Claim::own_volume,
+                    view.search(&CLAIMS_WITH_WORK, "", after.as_deref()),
+                    Claim::working_volume,
                 )?;
                 (names, last.map_or(Self::Volumes(None), |last| Self::Claims(Some(last.into()))))
             }

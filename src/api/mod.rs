@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::model::{
-    FieldSelector, Id, Kind, Object, ObjectKey, ObjectRef, Preconditions, Problem, Selector, Typed,
+    FieldSelector, Id, Kind, Object, ObjectKey, ObjectRef, Preconditions, Problem, Quantity,
+    Selector, Typed,
 };
 
 pub trait Api: Send + Sync {
@@ -108,6 +109,8 @@ impl Change {
 pub enum Patch {
     /// A JSON merge patch.
     Merge(Value),
+    /// Sets the capacity in a claim's status.
+    Capacity { uid: String, size: Quantity },
     /// Takes one finalizer off, whatever else has changed. Others come off at the same moment,
     /// so replacing the list would conflict.
     DropFinalizer { uid: String, finalizer: &'static str },

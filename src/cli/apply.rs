@@ -48,9 +48,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 }
             }
             Reply::Standing(_, Ok(place)) => _ = writeln!(paths, "{}", place.source),
-            Reply::Standing(claim, Err(why)) => {
-                problems.push(format!("{claim} has no volume: {why}"))
-            }
+            Reply::Standing(claim, Err(why)) => problems.push(format!("{claim}: {why}")),
             _ => {}
         }
     }

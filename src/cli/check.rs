@@ -9,7 +9,7 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Query};
 use crate::config::{ClusterConfig, Config};
 use crate::control::protocol::{Reply, Request};
-use crate::install::PERMISSIONS;
+use crate::install::{PERMISSIONS, resource};
 use crate::model::{Class, Kind, Mode, Node, Pool, keys};
 use crate::pool::Concern;
 use crate::store::Intent;
@@ -218,11 +218,11 @@ fn check_cluster(report: &mut Report, cluster: &ClusterConfig, session: &Session
             return Ok(());
         }
     }
-    for (kind, verb) in
-        PERMISSIONS.iter().flat_map(|(kind, verbs)| verbs.iter().map(move |verb| (*kind, verb)))
-    {
-        if !api.may(verb, kind).map_err(|error| error.to_string())? {
-            denied.push(format!("{verb} {}", kind.plural()));
+    for (kind, part, verbs) in PERMISSIONS {
+        for verb in verbs {
+            if !api.may(verb, kind, part).map_err(|error| error.to_string())? {
+                denied.push(format!("{verb} {}", resource(kind, part)));
+            }
         }
     }
     if denied.is_empty() {

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-pub use rbac::PERMISSIONS;
+pub use rbac::{PERMISSIONS, resource};
 
 use crate::api::wire;
 use crate::config::ConfigError;

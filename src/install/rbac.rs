@@ -8,17 +8,21 @@ use crate::model::Kind;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
+/// A kind, perhaps a subresource, and the verbs.
+type Permission = (Kind, Option<&'static str>, &'static [&'static str]);
+
 /// Besides these, it reads the namespace `kube-system`.
-pub const PERMISSIONS: [(Kind, &[&str]); 5] = [
-    (Kind::Volume, &["get", "list", "watch", "create", "patch", "delete"]),
-    (Kind::Claim, &["get", "list", "watch", "patch"]),
-    (Kind::Class, &["list", "watch"]),
-    (Kind::Node, &["list", "watch"]),
-    (Kind::Event, &["create", "patch"]),
+pub const PERMISSIONS: [Permission; 6] = [
+    (Kind::Volume, None, &["get", "list", "watch", "create", "patch", "delete"]),
+    (Kind::Claim, None, &["get", "list", "watch", "patch"]),
+    (Kind::Claim, Some("status"), &["patch"]),
+    (Kind::Class, None, &["list", "watch"]),
+    (Kind::Node, None, &["list", "watch"]),
+    (Kind::Event, None, &["create", "patch"]),
 ];
 
 pub fn objects(namespace: &str) -> Vec<Value> {
-    let rule = |(kind, verbs): (Kind, &[&str])| json!({"apiGroups": [wire::group(kind)], "resources": [kind.plural()], "verbs": verbs});
+    let rule = |(kind, part, verbs): Permission| json!({"apiGroups": [wire::group(kind)], "resources": [resource(kind, part)], "verbs": verbs});
     let cluster_id = json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": ["kube-system"], "verbs": ["get"]});
     let rules: Vec<_> = PERMISSIONS.into_iter().map(rule).chain([cluster_id]).collect();
     let binding = json!({
@@ -30,4 +34,8 @@ pub fn objects(namespace: &str) -> Vec<Value> {
         object(RBAC, "ClusterRole", None, json!({"rules": rules})),
         object(RBAC, "ClusterRoleBinding", None, binding),
     ]
+}
+
+pub fn resource(kind: Kind, part: Option<&str>) -> String {
+    [kind.plural()].into_iter().chain(part).collect::<Vec<_>>().join("/")
 }

@@ -67,9 +67,21 @@ impl Claim {
         self.volume_name.is_none() && !self.meta.is_terminating()
     }
 
+    pub fn wants_to_grow(&self) -> bool {
+        self.phase == ClaimPhase::Bound
+            && self.request > self.capacity
+            && !self.meta.is_terminating()
+    }
+
     /// Whether it is bound to `volume`, or still could be.
     pub fn could_use(&self, volume: &VolumeName) -> bool {
         self.volume_name.as_deref().is_none_or(|bound| bound == volume.as_str())
+    }
+
+    /// The volume that any work for it concerns.
+    pub fn working_volume(&self) -> Option<VolumeName> {
+        let bound = self.volume_name.as_deref().filter(|_| self.phase == ClaimPhase::Bound);
+        bound.map_or_else(|| self.own_volume(), VolumeName::parse)
     }
 
     /// The name of the volume that provisioning gives it.

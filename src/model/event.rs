@@ -26,12 +26,15 @@ impl Event {
 }
 
 spelled! {
-    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeFailedDelete, InvalidConfig }
+    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeResizeSuccessful, VolumeResizeFailed, VolumeFailedDelete, InvalidConfig }
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::Provisioning | Self::ProvisioningSucceeded)
+        !matches!(
+            self,
+            Self::Provisioning | Self::ProvisioningSucceeded | Self::VolumeResizeSuccessful
+        )
     }
 }
 

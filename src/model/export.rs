@@ -74,18 +74,41 @@ impl Export {
     }
 }
 
-/// The value of the last option with one of these names. One entry may hold several, as `mount -o` allows.
+/// One entry may hold several, as `mount -o` allows. One with quotes, such as `context="a,b"`, stays whole.
+fn each_option(options: &[String]) -> impl DoubleEndedIterator<Item = &str> {
+    let pieces = options.iter().flat_map(|entry| entry.split(|c| c == ',' && !entry.contains('"')));
+    pieces.map(str::trim)
+}
+
+/// The value of the last option with one of these names.
 fn mount_option<'a>(options: &'a [String], names: &[&str]) -> Option<&'a str> {
-    let pairs = options
-        .iter()
-        .flat_map(|entry| entry.split(','))
-        .filter_map(|option| option.trim().split_once('='));
+    let pairs = each_option(options).filter_map(|option| option.split_once('='));
     pairs.rev().find(|(name, _)| names.contains(name)).map(|(_, value)| value)
 }
 
 /// Whether pods will mount with version 3, the one that holdall itself speaks.
 pub fn pins_version_3(options: &[String]) -> bool {
-    mount_option(options, &["nfsvers", "vers"]) == Some("3")
+    version(options) == Some("3")
+}
+
+fn version(options: &[String]) -> Option<&str> {
+    mount_option(options, &["nfsvers", "vers"])
+}
+
+/// What a PV carries. The class's options beat the pool's, since `mount.nfs` refuses two versions.
+/// It also refuses `mountport=` with version 4.
+pub fn options_for_pods(pool: &[String], class: &[String]) -> Vec<String> {
+    let apart =
+        |options: &[String]| -> Vec<String> { each_option(options).map(str::to_owned).collect() };
+    let name =
+        |option: &str| option.split('=').next().unwrap_or_default().replace("nfsvers", "vers");
+    let (mut options, class) = (apart(pool), apart(class));
+    options.retain(|option| !class.iter().any(|other| name(other) == name(option)));
+    options.extend(class);
+    if version(&options).is_some_and(|version| version.starts_with('4')) {
+        options.retain(|option| name(option) != "mountport");
+    }
+    options
 }
 
 #[cfg(test)]
@@ -114,6 +137,17 @@ mod tests {
             "nas:/a\n",
         ] {
             assert!(Export::parse(text, &[]).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn pods_get_only_options_that_mount_nfs_takes_together() {
+        for (pool, class, expected) in [
+            ("hard,nfsvers=3", "vers=4.1", "hard vers=4.1"),
+            ("port=1,mountport=2", "nfsvers=4", "port=1 nfsvers=4"),
+            ("vers=4,mountport=2", "vers=3", "mountport=2 vers=3"),
+        ] {
+            assert_eq!(options_for_pods(&[pool.into()], &[class.into()]).join(" "), expected);
         }
     }
 

@@ -18,6 +18,8 @@ pub const NODE: &str = "holdall.internal/node";
 pub const POOL: &str = "holdall.internal/pool";
 /// In place of the pool, for a volume on an export that its class names.
 pub const EXPORT: &str = "holdall.internal/export";
+/// Beside [`EXPORT`], since the PV's options cannot hold it with version 4.
+pub const MOUNT_PORT: &str = "holdall.internal/mount-port";
 pub const SHARED: &str = "holdall.internal/shared";
 pub const TAKEOVERS: &str = "holdall.internal/takeovers";
 pub const POOL_ID: &str = "holdall.internal/pool-id";

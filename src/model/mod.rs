@@ -29,7 +29,7 @@ pub use claim::{Claim, ClaimPhase, DataSource, VolumeMode};
 pub use class::{BindingMode, Class};
 pub use dial::DialFilter;
 pub use event::{Event, Notice, Reason};
-pub use export::{Export, pins_version_3};
+pub use export::{Export, options_for_pods, pins_version_3};
 pub use field_selector::FieldSelector;
 pub use ids::{IdMaps, IdRange, Owner, UnmappedId};
 pub use label_selector::{NodeSelector, Operator, Requirement, Selector};

@@ -165,7 +165,10 @@ impl Volume {
 
     /// The export that holds it, if its class named one.
     pub fn export(&self) -> Option<Export> {
-        Export::parse(self.meta.annotation(keys::EXPORT)?, &self.mount_options).ok()
+        let export =
+            Export::parse(self.meta.annotation(keys::EXPORT)?, &self.mount_options).ok()?;
+        let mount_port = self.meta.annotation(keys::MOUNT_PORT).and_then(|port| port.parse().ok());
+        Some(Export { mount_port, ..export })
     }
 
     /// The node that answers for it, if holdall made it.

@@ -1,6 +1,7 @@
 //! Pure decisions: facts about one volume in, one action or a reason to wait out.
 
 pub mod bind;
+mod grow;
 mod place;
 mod pools;
 mod provision;
@@ -21,7 +22,7 @@ pub use takeover::FIRST_TAKEOVER;
 use crate::model::{
     Claim, Class, Export, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
 };
-use crate::model::{Record, Volume, VolumeName};
+use crate::model::{Quantity, Record, Volume, VolumeName};
 
 /// What holds for every volume on this node.
 #[derive(Clone, Copy)]
@@ -42,7 +43,7 @@ pub struct Site<'a> {
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub name: VolumeName,
-    /// The claim whose UID gives that name.
+    /// The claim that the volume is bound to or, with no volume, the one whose UID gives that name.
     pub claim: Option<Claim>,
     pub class: Option<Class>,
     pub volume: Option<Volume>,
@@ -96,6 +97,14 @@ pub enum Action {
         record: Box<Record>,
         volume: Box<Volume>,
     },
+    /// Make the storage larger, then say so on the PV and on the claim.
+    Grow {
+        pool: PoolIndex,
+        placement: Placement,
+        size: Quantity,
+        volume: ObjectRef,
+        claim: ObjectRef,
+    },
     /// Bring the ledger up to date.
     Note(Box<Record>),
     SetFinalizers {
@@ -125,6 +134,7 @@ impl fmt::Display for Action {
             Self::SelectNode { claim, .. } => write!(f, "select this node for {}", claim.key),
             Self::HandBack { why, .. } => write!(f, "hand back {}", why.about.key),
             Self::Provision { record, .. } => write!(f, "provision {}", record.source),
+            Self::Grow { size, .. } => write!(f, "grow to {size}"),
             Self::Note(record) => write!(f, "note it as {}", record.stage),
             Self::SetFinalizers { finalizers, .. } => write!(f, "set finalizers to {finalizers:?}"),
             Self::Delete { placement, .. } => write!(f, "delete {}", placement.directory),

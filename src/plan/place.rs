@@ -133,7 +133,7 @@ pub fn choose<'a>(
 }
 
 /// A size that is not enforced books nothing, so that a chart's default sizes still fit a small disk.
-fn lack_of_room(view: &PoolView, space: Space, asked: Quantity) -> Option<Obstacle> {
+pub fn lack_of_room(view: &PoolView, space: Space, asked: Quantity) -> Option<Obstacle> {
     let (capacity, reserve) = (view.policy.capacity(space), view.policy.reserve(space));
     let (pool, free) = (view.name.clone(), Quantity(space.available_bytes));
     if asked > capacity {

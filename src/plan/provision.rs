@@ -8,7 +8,7 @@ use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, takeover};
 use crate::class::{self, Refusal};
 use crate::model::{
     BindingMode, Claim, ClaimRef, Class, Meta, Mode, Node, NodeSelector, Notice, Placement, Policy,
-    Reason,
+    Reason, options_for_pods,
 };
 use crate::model::{Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys};
 
@@ -205,6 +205,9 @@ impl Attempt<'_> {
         meta.annotate(keys::PROVISIONED_BY, keys::PROVISIONER);
         meta.annotate(keys::NODE, site.node_name);
         meta.annotate(if pool.export.is_some() { keys::EXPORT } else { keys::POOL }, &pool.name);
+        if let Some(port) = pool.export.as_ref().and_then(|export| export.mount_port) {
+            meta.annotate(keys::MOUNT_PORT, &port.to_string());
+        }
         meta.annotate(keys::POOL_ID, record.spec.placement.pool.as_str());
         if pool.policy.is_shared {
             meta.annotate(keys::SHARED, "true");
@@ -221,19 +224,8 @@ impl Attempt<'_> {
             policy: class.policy,
             class_name: class.meta.name.clone(),
             volume_mode: claim.volume_mode,
-            mount_options: merge_options(&pool.policy.mount_options, &class.mount_options),
+            mount_options: options_for_pods(&pool.policy.mount_options, &class.mount_options),
             ..Volume::default()
         }
     }
-}
-
-/// The class's options beat the pool's. Both cannot stay, since `mount.nfs` refuses two versions.
-fn merge_options(pool: &[String], class: &[String]) -> Vec<String> {
-    let name =
-        |option: &String| option.split('=').next().unwrap_or_default().replace("nfsvers", "vers");
-    pool.iter()
-        .filter(|option| !class.iter().any(|other| name(other) == name(option)))
-        .chain(class)
-        .cloned()
-        .collect()
 }

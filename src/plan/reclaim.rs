@@ -1,7 +1,7 @@
 //! What to do about a volume that exists, or once did.
 
 use super::pools::{Whereabouts, with_pool};
-use super::{Action, Facts, Plan, Site, takeover};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, takeover};
 use crate::model::{Chore, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
@@ -14,13 +14,22 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
                 plan_chore(site, facts, volume, chore)
             })
         }
+        (None, _) => grow::plan_growth(site, facts, volume),
         _ => Plan::Nothing,
     };
     // The PV comes first, so that a ledger which cannot be written holds up no deletion.
     match (plan, &facts.record) {
         (Plan::Nothing, Some(record)) => match (record.is_behind(volume), record.stage) {
-            (true, Stage::Published) | (false, Stage::Orphaned) => Plan::Nothing,
-            (true, _) => Plan::Act(Action::Note(Box::new(record.at(Stage::Published)))),
+            (false, Stage::Orphaned) => Plan::Nothing,
+            (true, _) => {
+                let mut current = record.at(Stage::Published);
+                current.spec.size = volume.capacity.unwrap_or(record.spec.size);
+                if current == *record {
+                    Plan::Nothing
+                } else {
+                    Plan::Act(Action::Note(Box::new(current)))
+                }
+            }
             (false, _) => settle(site, record),
         },
         (plan, _) => plan,
@@ -59,56 +68,64 @@ fn settle(site: Site<'_>, record: &Record) -> Plan {
 }
 
 fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
+    locate(site, facts, volume, |found| match (found, &facts.overlapped_by) {
+        // Only once it has been looked for, since a disk that was given up may be back.
+        (Err(_), _) if volume.pool_id().is_some_and(|id| site.lost_pools.contains(&id)) => {
+            Plan::Act(Action::WriteOff(Box::new(volume.clone())))
+        }
+        (Err(why), _) => keep(volume, &why),
+        (Ok(_), Some(other)) => {
+            keep(volume, &format!("PV {other} also points into it; delete that PV first"))
+        }
+        (Ok((pool, _, placement)), None) => {
+            Plan::Act(Action::Delete { pool, placement, volume: Box::new(volume.clone()) })
+        }
+    })
+}
+
+/// Plans with the place of a volume's data, or with why that is not known for sure.
+pub fn locate(
+    site: Site<'_>,
+    facts: &Facts,
+    volume: &Volume,
+    then: impl FnOnce(Result<(PoolIndex, &PoolView, Placement), String>) -> Plan,
+) -> Plan {
     let (Some(id), Some(source)) = (volume.pool_id(), &volume.source) else {
-        return keep(
-            volume,
-            "it does not name a pool and a path, as every volume made by holdall does",
-        );
+        return then(Err(
+            "it does not name a pool and a path, as every volume made by holdall does".to_owned(),
+        ));
     };
     if let Some(record) = facts.record.as_ref().filter(|record| !record.is_behind(volume)) {
-        return keep(
-            volume,
-            &format!("it points at {source}, but holdall made it at {}", record.source),
-        );
+        return then(Err(format!(
+            "it points at {source}, but holdall made it at {}",
+            record.source
+        )));
     }
-
     let export =
         facts.record.as_ref().map_or_else(|| volume.export(), |record| record.export.clone());
     with_pool(site, &Whereabouts { id: &id, source, export: export.as_ref() }, |found| {
         let Some((pool, view)) = found else {
-            // Only now, since a disk that was given up may be back.
-            if site.lost_pools.contains(&id) {
-                return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
-            }
-            return keep(
-                volume,
-                &format!(
-                    "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
-                ),
-            );
+            return then(Err(format!(
+                "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
+            )));
         };
         // With no record, as after a lost ledger or a takeover, the marker at that path must vouch for the PV.
-        let placement = match (&facts.record, source.beneath(&view.root)) {
-            (Some(record), _) => record.spec.placement.clone(),
-            (None, Some(directory)) => Placement {
-                name: facts.name.clone(),
-                cluster: site.cluster.clone(),
-                pool: id.clone(),
-                directory,
-            },
-            (None, None) => {
-                return keep(
-                    volume,
-                    &format!("{source} is not a volume's directory in pool {}", view.name),
-                );
-            }
+        let unrecorded = |directory| Placement {
+            name: facts.name.clone(),
+            cluster: site.cluster.clone(),
+            pool: id.clone(),
+            directory,
         };
-        match &facts.overlapped_by {
-            Some(other) => {
-                keep(volume, &format!("PV {other} also points into {source}; delete that PV first"))
-            }
-            None => Plan::Act(Action::Delete { pool, placement, volume: Box::new(volume.clone()) }),
-        }
+        let placement = facts
+            .record
+            .as_ref()
+            .map(|record| record.spec.placement.clone())
+            .or_else(|| source.beneath(&view.root).map(unrecorded));
+        then(
+            placement.map(|placement| (pool, view, placement)).ok_or_else(|| {
+                format!("{source} is not a volume's directory in pool {}", view.name)
+            }),
+        )
     })
 }
 

@@ -35,13 +35,15 @@ pub fn consider(
         only_if: meta.preconditions(),
     });
     match as_owner() {
-        Plan::Act(Action::Provision { pool, .. } | Action::Delete { pool, .. }) => {
-            match site.pools.get(pool) {
-                Some(view) if !view.is_fresh(site.now) => Plan::Observe(pool),
-                Some(view) if view.capacity().is_some() => take,
-                _ => Plan::Yield(RECONSIDER),
-            }
-        }
+        Plan::Act(
+            Action::Provision { pool, .. }
+            | Action::Grow { pool, .. }
+            | Action::Delete { pool, .. },
+        ) => match site.pools.get(pool) {
+            Some(view) if !view.is_fresh(site.now) => Plan::Observe(pool),
+            Some(view) if view.capacity().is_some() => take,
+            _ => Plan::Yield(RECONSIDER),
+        },
         Plan::Act(Action::SetFinalizers { .. }) => take,
         preparing @ (Plan::Observe(_) | Plan::Open(_)) => preparing,
         // Saying why is up to the owner.

@@ -11,7 +11,8 @@ use crate::config::Location;
 use crate::host::{Host, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{
-    Access, AccessMode, AccessModes, DialFilter, Export, Observation, Placement, Source, VolumeSpec,
+    Access, AccessMode, AccessModes, DialFilter, Export, Observation, Placement, Quantity, Source,
+    VolumeSpec,
 };
 
 /// How often a step is tried while other agents remove directories from under it.
@@ -126,6 +127,10 @@ impl Backend for Directories {
     fn create(&self, spec: &VolumeSpec) -> Result<(), BackendError> {
         let access = Access { owner: self.host.owner_on_host(spec.access.owner)?, ..spec.access };
         self.with("make", &spec.placement, |volume| volume.create(spec, access))
+    }
+
+    fn grow(&self, placement: &Placement, size: Quantity) -> Result<(), BackendError> {
+        self.with("grow", placement, |volume| volume.grow(size))
     }
 
     fn inspect(&self, placement: &Placement) -> Result<Presence, BackendError> {

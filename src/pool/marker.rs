@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{AccessMode, ClaimRef, Id, OnDelete, RelativePath, VolumeName, VolumeSpec};
+use crate::model::{
+    AccessMode, ClaimRef, Id, OnDelete, Quantity, RelativePath, VolumeName, VolumeSpec,
+};
 
 const DIRECTORY_LAYOUT: &str = "directory";
 
@@ -58,6 +60,13 @@ impl VolumeMarker {
         let known = OnDelete::SPELLINGS.iter().find(|(name, _)| *name == self.on_delete);
         known.map(|(_, policy)| *policy).filter(|_| self.layout == DIRECTORY_LAYOUT)
     }
+}
+
+/// The marker in `text` with a new size, and with every field that a later release may have added.
+pub fn resized(text: &[u8], size: Quantity) -> std::io::Result<impl Serialize + use<>> {
+    let mut fields: serde_json::Map<_, _> = serde_json::from_slice(text)?;
+    fields.insert("sizeBytes".to_owned(), size.0.into());
+    Ok(fields)
 }
 
 pub fn encode(marker: &impl Serialize) -> std::io::Result<Vec<u8>> {

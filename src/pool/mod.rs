@@ -20,7 +20,7 @@ pub use directories::Directories;
 pub use drivers::{Drivers, PoolSetup};
 
 use crate::model::{
-    AccessModes, Id, Observation, OnDelete, Placement, Source, UnmappedId, VolumeSpec,
+    AccessModes, Id, Observation, OnDelete, Placement, Quantity, Source, UnmappedId, VolumeSpec,
 };
 
 /// The storage behind one pool.
@@ -41,6 +41,9 @@ pub trait Backend: Send + Sync {
 
     /// Makes a volume durably, or adopts it with its data if it was made before.
     fn create(&self, volume: &VolumeSpec) -> Result<(), BackendError>;
+
+    /// Lets a volume hold `size`, while it is in use.
+    fn grow(&self, volume: &Placement, size: Quantity) -> Result<(), BackendError>;
 
     /// Says what is left of a volume. Data that it cannot prove to be that volume's is an error.
     fn inspect(&self, volume: &Placement) -> Result<Presence, BackendError>;

@@ -46,21 +46,25 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
             volumes.set_access(Access { owner: Owner::default(), mode: PRIVATE_MODE })?;
         }
     }
+    let mut missing = Vec::new();
     for parent in of(volume) {
         if tree::exists(root, parent)? {
             break;
         }
-        let note = tree::at(root, &marker_path(parent).join(PRIVATE_DIRECTORY), |twin, name| {
-            twin.create_file(name, &[])
-        });
-        tree::unless(ErrorKind::AlreadyExists, note)?;
+        missing.push(marker_path(parent).join(PRIVATE_DIRECTORY));
     }
-    tree::at_new(
-        root,
-        volume.directory.as_str().as_ref(),
-        if is_shared { SHARED_MODE } else { PASSAGE_MODE },
-        |_, _| Ok(()),
-    )
+    let note_them = || {
+        missing.iter().try_for_each(|note| {
+            let noted =
+                tree::at_new(root, note, PRIVATE_MODE, |twin, name| twin.create_file(name, &[]));
+            tree::unless(ErrorKind::AlreadyExists, noted).map(drop)
+        })
+    };
+    note_them()?;
+    let mode = if is_shared { SHARED_MODE } else { PASSAGE_MODE };
+    tree::at_new(root, volume.directory.as_str().as_ref(), mode, |_, _| Ok(()))?;
+    // A peer may have pruned the notes while the directories did not exist yet.
+    if is_shared { note_them() } else { Ok(()) }
 }
 
 pub fn prune(root: &dyn Directory, volume: &Placement) -> io::Result<()> {

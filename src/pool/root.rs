@@ -13,6 +13,8 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 use super::files::Files;
 use super::marker::{self, PoolMarker, VolumeMarker};
 use super::tree::{self, PRIVATE_MODE};
@@ -101,7 +103,7 @@ impl Root {
         }
     }
 
-    pub fn write_marker(&self, path: &Path, marker: &VolumeMarker) -> io::Result<()> {
+    pub fn write_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
         let text = marker::encode(marker)?;
         tree::at_new(&*self.directory, path, PRIVATE_MODE, |parent, name| {
             parent.create_file(name, &text)
@@ -109,7 +111,7 @@ impl Root {
     }
 
     /// In one step, so that a volume that another agent has finished meanwhile is never without one.
-    pub fn replace_marker(&self, path: &Path, marker: &VolumeMarker) -> io::Result<()> {
+    pub fn replace_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
         let aside = Path::new(PRIVATE_DIRECTORY).join(format!("{}.marker", random_id()?));
         let placed =
             self.write_marker(&aside, marker).and_then(|()| self.directory.rename(&aside, path));

@@ -7,14 +7,14 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::marker::VolumeMarker;
+use super::marker::{self, VolumeMarker};
 use super::purge::purge;
 use super::root::{Mark, Paths, Root};
 use super::tree::{self, PRIVATE_MODE};
 use super::{Presence, Progress, parents};
 use crate::host::Directory;
 use crate::model::names::{ARCHIVE_PREFIX, LONGEST_FILE_NAME};
-use crate::model::{Access, OnDelete, Owner, Placement, VolumeSpec};
+use crate::model::{Access, OnDelete, Owner, Placement, Quantity, VolumeSpec};
 
 const UNMARKED: &str =
     "exists but has no marker, so holdall cannot tell whose data it is; move it away by hand";
@@ -138,6 +138,20 @@ impl<'a> Volume<'a> {
             data.sync()?;
             parent.sync()
         })?;
+        self.sync_parents(&[&self.paths.marker]).map(Ok)
+    }
+
+    /// A plain directory has no limit to raise, so only its marker changes.
+    pub fn grow(&self, size: Quantity) -> Refusable<()> {
+        match self.presence()? {
+            Ok(Presence::Present(_)) => {}
+            Ok(Presence::Trashed | Presence::Gone) => {
+                return Ok(Err("has vanished; restore it".to_owned()));
+            }
+            Err(why) => return Ok(Err(why)),
+        }
+        let text = tree::at(self.top(), &self.paths.marker, |parent, name| parent.read_file(name))?;
+        self.root.replace_marker(&self.paths.marker, &marker::resized(&text, size)?)?;
         self.sync_parents(&[&self.paths.marker]).map(Ok)
     }
 

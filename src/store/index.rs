@@ -78,3 +78,8 @@ pub const RECORDS_BY_STAGE: Index<Record> = Index {
 
 pub const VOLUMES_WITH_CHORES: Index<Volume> =
     Index { name: "chore", value: |volume| volume.chore().map(|_| String::new()) };
+
+pub const CLAIMS_WITH_WORK: Index<Claim> = Index {
+    name: "work",
+    value: |claim| (claim.wants_volume() || claim.wants_to_grow()).then(String::new),
+};

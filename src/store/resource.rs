@@ -71,7 +71,7 @@ fn only<T>(_: &T) -> String {
 
 resources! {
     Claim: "claims" v 1 ["v1"] in Ledger, Some(Secret::Claims), path,
-        [CLAIMS_BY_NAME, CLAIMS_BY_OWN_VOLUME, WAITING_CLAIMS_BY_CLASS, UNBOUND_CLAIMS_BY_VOLUME];
+        [CLAIMS_BY_NAME, CLAIMS_WITH_WORK, CLAIMS_BY_OWN_VOLUME, WAITING_CLAIMS_BY_CLASS, UNBOUND_CLAIMS_BY_VOLUME];
     Volume: "volumes" v 1 ["v1"] in Ledger, Some(Secret::Volumes), path,
         [VOLUMES_BY_NODE, VOLUMES_BY_CLAIM, VOLUMES_BY_PATH, FREE_VOLUMES_BY_FIT, VOLUMES_WITH_CHORES];
     Class: "classes" v 1 ["storage.k8s.io/v1", "storage.k8s.io/v1beta1"] in Ledger, Some(Secret::Classes), path, [];

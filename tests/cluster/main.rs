@@ -15,6 +15,7 @@ mod confinement;
 mod crashes;
 mod credentials;
 mod deletion;
+mod growth;
 mod ownership;
 mod placement;
 mod pools;

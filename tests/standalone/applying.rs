@@ -220,3 +220,27 @@ fn a_ledger_that_is_empty_or_gone_is_not_taken_for_a_new_store() {
     fs::remove_file(node.path("state/ledger.redb")).unwrap();
     node.apply(&[claim("a")]).fails(2, "shows that it had claims");
 }
+
+#[test]
+fn a_claim_grows_in_place_up_to_its_pools_capacity() {
+    let node = Node::new("[pools.local]\ncapacity = '5Mi'\nreserve = 0");
+    let directory = node.with_data(claim("a"));
+    let resize = |size: &str| {
+        node.apply(&[with(claim("a"), &[("spec.resources.requests.storage", json!(size))])])
+    };
+    resize("6Mi").fails(1, "the volume cannot grow: pool local holds at most 5Mi");
+    assert!(resize("5Mi").path() == directory && has_data(&directory));
+    let sizes = [
+        ("pvc", "/status/capacity/storage"),
+        ("pv", "/spec/capacity/storage"),
+        ("pools", "/promised"),
+    ];
+    assert_eq!(
+        sizes.map(|(kind, field)| node.items(kind)[0].pointer(field).unwrap().clone()),
+        ["5Mi"; 3]
+    );
+    let marker = node
+        .path("state/pools/local/.holdall/markers/volumes")
+        .join(directory.file_name().unwrap());
+    assert!(fs::read_to_string(marker).unwrap().contains(r#""sizeBytes": 5242880"#));
+}

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Reconciler, Running, audience};
 use crate::agent::Operation;
-use crate::agent::job::{Deletion, Failure, Job, Lane, Purpose, Task};
+use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
 use crate::model::{
@@ -74,6 +74,9 @@ impl Reconciler {
                 });
             }
             Action::Provision { pool, record, volume } => Job::Make { pool, record, volume },
+            Action::Grow { pool, placement, size, volume, claim } => {
+                Job::Grow(pool, placement, Growth { size, volume, claim })
+            }
             Action::Note(record) => {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
@@ -124,6 +127,7 @@ fn classify(action: &Action) -> (Operation, Lane) {
         Action::SelectNode { .. } => (Operation::SelectNode, Lane::Api),
         Action::HandBack { .. } => (Operation::HandBack, Lane::Api),
         Action::Provision { pool, .. } => (Operation::Provision, Lane::Pool(pool)),
+        Action::Grow { pool, .. } => (Operation::Grow, Lane::Pool(pool)),
         Action::Note(_) => (Operation::Note, Lane::Events),
         Action::SetFinalizers { .. } => (Operation::Finalizer, Lane::Api),
         Action::Delete { pool, .. } => (Operation::Delete, Lane::Purge(pool)),

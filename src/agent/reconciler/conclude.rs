@@ -41,7 +41,7 @@ impl Reconciler {
                 );
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
-            Ok(Step::Published(notice)) => self.announce(notice, Recurrence::Once),
+            Ok(Step::Announce(notice)) => self.announce(notice, Recurrence::Once),
             Ok(Step::Done | Step::Then(_) | Step::Observed(_)) => {}
         }
         self.finish(name, Ok(()));

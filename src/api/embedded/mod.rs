@@ -17,7 +17,7 @@ pub use apply::{Applied, FROM_CONFIG, Rejection, is_configured};
 use super::{Api, ApiError, Change, Patch, Query, Result, wire};
 use crate::host::Clock;
 use crate::model::{
-    Id, Identity, Kind, Mode, Object, ObjectKey, Preconditions, Revision, for_kind,
+    Claim, Id, Identity, Kind, Mode, Object, ObjectKey, Preconditions, Revision, for_kind,
 };
 use crate::store::{self, Commit, File, ONLY_ROW, Row, Store};
 use history::History;
@@ -125,7 +125,13 @@ impl Api for Embedded {
     fn patch(&self, key: &ObjectKey, patch: &Patch) -> Result<Object> {
         self.write(key.kind, Commit::Lazy, |session| {
             let old = session.existing(key)?;
-            session.update(patched(&old, patch)?, old)
+            let new = patched(&old, patch)?;
+            // An update leaves the status alone.
+            if matches!(patch, Patch::Capacity { .. }) {
+                session.save(new, Some(old))
+            } else {
+                session.update(new, old)
+            }
         })
     }
 
@@ -165,6 +171,12 @@ fn patched(old: &Object, patch: &Patch) -> Result<Object> {
             wire::decode(old.kind(), json.to_string().as_bytes())
                 .map_err(|error| ApiError::Invalid(error.to_string()))
         }
+        Patch::Capacity { uid, size } => match old {
+            Object::Claim(claim) if claim.meta.uid == *uid => {
+                Ok(Claim { capacity: Some(*size), ..(**claim).clone() }.into())
+            }
+            _ => Err(conflict(&old.key())),
+        },
         Patch::DropFinalizer { uid, finalizer } => {
             let mut object = old.clone();
             object.meta_mut().uid.clone_from(uid);

@@ -24,6 +24,7 @@ use stream::{Envelope, LARGEST_OBJECT_BYTES};
 const PAGE_SIZE: &str = "100";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 
 pub struct KubeApi {
     connection: Connection,
@@ -41,10 +42,10 @@ impl KubeApi {
         Ok(Self { connection: Connection::new(config.clone(), limits)? })
     }
 
-    /// Whether our credentials allow `verb` on a kind, in every namespace.
-    pub fn may(&self, verb: &str, kind: Kind) -> Result<bool> {
+    /// Whether our credentials allow `verb` on a kind or a part of it, in every namespace.
+    pub fn may(&self, verb: &str, kind: Kind, part: Option<&str>) -> Result<bool> {
         let group = wire::group(kind);
-        let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": kind.plural()}}});
+        let review = json!({"spec": {"resourceAttributes": {"verb": verb, "group": group, "resource": kind.plural(), "subresource": part}}});
         let reply = self.call(
             Method::POST,
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
@@ -118,14 +119,20 @@ impl Api for KubeApi {
     }
 
     fn patch(&self, key: &ObjectKey, patch: &Patch) -> Result<Object> {
+        let path =
+            address(key)? + if matches!(patch, Patch::Capacity { .. }) { "/status" } else { "" };
         let body = match patch {
-            Patch::Merge(json) => ("application/merge-patch+json", json.clone()),
+            Patch::Merge(json) => (MERGE_PATCH, json.clone()),
+            Patch::Capacity { uid, size } => (
+                MERGE_PATCH,
+                json!({"metadata": {"uid": uid}, "status": {"capacity": {"storage": size.to_string()}}}),
+            ),
             Patch::DropFinalizer { uid, finalizer } => (
                 "application/strategic-merge-patch+json",
                 json!({"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}}),
             ),
         };
-        decode(key.kind, &self.call(Method::PATCH, &address(key)?, Some(body))?)
+        decode(key.kind, &self.call(Method::PATCH, &path, Some(body))?)
     }
 
     fn delete(&self, key: &ObjectKey, only_if: Option<&Preconditions>) -> Result<()> {

@@ -114,10 +114,12 @@ impl Desk {
     }
 
     fn provision(&self, claims: Vec<ObjectKey>, each: Replies<'_>) -> Result<()> {
-        let own_volume = |key: &ObjectKey| {
-            Ok(self.find::<Claim>(&key.namespace, &key.name)?.and_then(|claim| claim.own_volume()))
+        let volume = |key: &ObjectKey| {
+            Ok(self
+                .find::<Claim>(&key.namespace, &key.name)?
+                .and_then(|claim| claim.working_volume()))
         };
-        let troubles = self.finish(claims.iter().map(own_volume).collect::<Result<Vec<_>>>()?)?;
+        let troubles = self.finish(claims.iter().map(volume).collect::<Result<Vec<_>>>()?)?;
         self.links
             .update(&claims)
             .map_err(|error| format!("cannot link a claim to its directory: {error}"))?;

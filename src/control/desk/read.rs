@@ -132,7 +132,9 @@ impl Desk {
             .transpose()?
             .flatten();
         if let Some(volume) = volume.as_ref().filter(|_| claim.phase == ClaimPhase::Bound) {
-            return self.reachable(volume);
+            return trouble
+                .filter(|_| claim.wants_to_grow())
+                .map_or_else(|| self.reachable(volume), |trouble| Ok(Err(trouble)));
         }
         if let Some(reason) =
             waiting::reason(&claim, &self.all(&Query::all(Kind::Class))?, volume.as_ref())
