@@ -16,6 +16,7 @@ mod crashes;
 mod credentials;
 mod deletion;
 mod growth;
+mod nfs;
 mod ownership;
 mod placement;
 mod pools;

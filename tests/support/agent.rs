@@ -128,9 +128,12 @@ impl Agent {
         });
     }
 
-    #[allow(dead_code, reason = "only the benchmark needs it")]
     pub fn pid(&self) -> u32 {
         self.process.as_ref().unwrap().id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
     }
 
     #[track_caller]
@@ -144,7 +147,7 @@ impl Agent {
     /// Sends SIGTERM, which must end the agent cleanly within two seconds.
     #[track_caller]
     pub fn stop(&mut self) {
-        kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         let sent = std::time::Instant::now();
         assert_eq!(self.exit().code(), Some(0), "exit code after SIGTERM");
         assert!(sent.elapsed().as_secs() < 2, "SIGTERM took {:?}", sent.elapsed());

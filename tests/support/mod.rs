@@ -4,6 +4,7 @@
 pub mod agent;
 pub mod api;
 pub mod audit;
+pub mod nfs;
 pub mod objects;
 
 use std::path::{Path, PathBuf};

@@ -5,17 +5,29 @@ cluster=$PWD/tests/cluster/cluster
 
 die() { echo "$0: $*" >&2; exit 1; }
 
+# Debian starts a package's services unless this policy forbids it. A machine's own policy stays.
+install_packages() (
+  policy=/usr/sbin/policy-rc.d
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f $policy' EXIT
+    printf '#!/bin/sh\nexit 101\n' >$policy && chmod +x $policy
+  fi
+  apt-get -qq update
+  DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
+)
+
 # Installs whatever the cluster and the tests need and the machine lacks.
 prepare() {
   ((EUID == 0)) || die "must run as root: it makes network and mount namespaces and runs a kubelet"
   local pair missing=()
-  for pair in ip:iproute2 curl:curl openssl:openssl nsenter:util-linux losetup:mount mkfs.ext4:e2fsprogs; do
+  for pair in ip:iproute2 curl:curl openssl:openssl nsenter:util-linux losetup:mount mkfs.ext4:e2fsprogs \
+    nft:nftables rpcbind:rpcbind ganesha.nfsd:nfs-ganesha; do
     command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
   done
+  compgen -G '/usr/lib/*/ganesha/libfsalvfs.so' >/dev/null || missing+=(nfs-ganesha-vfs)
   if ((${#missing[@]})); then
     command -v apt-get >/dev/null || die "needs apt-get to install: ${missing[*]}"
-    apt-get -qq update
-    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"
+    install_packages "${missing[@]}"
   fi
   "$cluster" installed || {
     command -v micromamba >/dev/null || die "needs micromamba on PATH to install Kubernetes"

@@ -104,7 +104,9 @@ impl Claim {
     pub fn volume(&self) -> Option<Volume> {
         let url = format!("{VOLUMES}/{}", objects::volume_name(&self.object));
         let object = api().get(&url)?;
-        let path = text(&object["spec"]["local"]["path"]).into();
+        // The tests' NFS servers export a directory under its own path.
+        let kind = if object["spec"]["nfs"].is_null() { "local" } else { "nfs" };
+        let path = text(&object["spec"][kind]["path"]).into();
         Some(Volume { claim: self.clone(), object, url, path })
     }
 

@@ -1,0 +1,16 @@
+//! NFS and shared volumes, against real servers.
+
+mod proxy;
+mod rig;
+
+mod addresses;
+mod classes;
+mod diagnoses;
+mod layout;
+mod linux;
+mod mounts;
+mod outages;
+mod pauses;
+mod races;
+mod removal;
+mod standalone;
