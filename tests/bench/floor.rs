@@ -9,7 +9,8 @@ use crate::support::api::{Api, CLASSES, VOLUMES, api, claims};
 use crate::support::{objects, text};
 
 pub const CLASS: &str = "floor";
-const PROVISIONER: &str = "example.test/floor";
+pub const BURST_CLASS: &str = "floor-burst";
+pub const PROVISIONER: &str = "example.test/floor";
 
 /// It holds a token like the agent's, so that both pay for the same authentication and audit.
 pub fn start(token: &str) {
@@ -31,8 +32,12 @@ fn react(token: &str, collection: &str, act: fn(&Api, &str, &Value)) {
     let client = Api::new(Some(token.to_owned()));
     let changes = client.watch(collection);
     thread::spawn(move || {
-        for change in changes.filter(|change| change["object"]["spec"]["storageClassName"] == CLASS)
-        {
+        let is_ours = |change: &Value| {
+            [CLASS, BURST_CLASS]
+                .iter()
+                .any(|class| change["object"]["spec"]["storageClassName"] == *class)
+        };
+        for change in changes.filter(is_ours) {
             act(&client, text(&change["type"]), &change["object"]);
         }
     });

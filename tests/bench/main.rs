@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
+mod burst;
 mod floor;
 mod footprint;
 mod latency;
@@ -58,6 +59,9 @@ fn main() -> ExitCode {
     let mut report = Report::new();
     single_volumes(&mut report, &scale, [&agent.token, &floor_token]);
     at_rest(&mut report, &scale, &agent);
+    if scale.timed {
+        burst::measure(&mut report, &mut agent);
+    }
     among_other_nodes(&scale, &mut agent);
     report.finish()
 }

@@ -75,7 +75,7 @@ pub fn volume(claim: &Value, provisioner: &str, path: &str) -> Value {
             "storageClassName": spec["storageClassName"],
             "persistentVolumeReclaimPolicy": "Delete",
             "local": {"path": path},
-            "nodeAffinity": affinity(super::text(&metadata["annotations"][SELECTED_NODE])),
+            "nodeAffinity": affinity(metadata["annotations"][SELECTED_NODE].as_str().unwrap_or("none")),
             "claimRef": {
                 "apiVersion": "v1",
                 "kind": "PersistentVolumeClaim",
