@@ -24,6 +24,7 @@ mod process;
 mod provisioning;
 mod refusals;
 mod selection;
+mod shipped;
 mod story;
 // Tests start in the order of their names, so these, which wait for all others, come last.
 mod whole_cluster;

@@ -1,0 +1,136 @@
+//! The pod story through the DaemonSet, with its own service account.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::install::{Install, agent_pod, in_pod, kubectl};
+use crate::harness::*;
+use crate::support::nfs::Server;
+
+#[test]
+fn the_bundles_manifest_serves_a_pod_and_commands_work_inside_the_agents() {
+    let install = Install::prepare();
+    install.apply();
+    assert!(
+        install
+            .tell_the_story(&install.claim("holdall"))
+            .starts_with("/var/lib/holdall/pools/local")
+    );
+    run(&mut in_pod("check"));
+    let class = install
+        .site
+        .class(&json!({"parameters": {"pool": "local", "uid": "7", "gid": "8", "mode": "2770"}}));
+    let owned = install.claim(&class);
+    owned.select("node-1");
+    let volume = owned.bound();
+    let found = volume.path.metadata().unwrap();
+    assert_eq!((found.uid(), found.gid(), found.mode() & 0o7777), (7, 8, 0o2770));
+    volume.reclaim();
+}
+
+fn serve_from_a_disk_that_is_mounted_late(install: &Install, mount: &Path) {
+    let (disk, path) = (install.site.dir.join("late.img"), mount.join("pool"));
+    install.print(
+        &format!("[pools.ssd]\nmount = '{}'\npath = '{}'", mount.display(), path.display()),
+        &[],
+    );
+    install.apply();
+    let claim = install.claim("holdall");
+    claim.select("node-1");
+    claim.failure("nothing is mounted");
+    assert!(!path.exists());
+
+    fs::File::create(&disk).unwrap().set_len(32 << 20).unwrap();
+    run(Command::new("mkfs.ext4").arg("-q").arg(&disk));
+    run(Command::new("mount").args(["--mkdir", "-o", "loop"]).args([&disk, mount]));
+    let _unmount = Undo::new(|| drop(Command::new("umount").arg(mount).status()));
+    assert!(install.tell_the_story(&claim).starts_with(path));
+    assert_eq!(agent_pod()["status"]["containerStatuses"][0]["restartCount"], 0);
+}
+
+#[test]
+fn a_node_without_the_disk_runs_the_agent_and_the_disk_appears_once_it_is_mounted() {
+    let install = Install::prepare();
+    serve_from_a_disk_that_is_mounted_late(&install, &install.site.dir.join("mnt/ssd"));
+}
+
+#[test]
+fn so_does_a_disk_that_is_mounted_at_the_top_level() {
+    let mount = format!("/holdall-test-{}", std::process::id());
+    let _remove = Undo::new(|| drop(fs::remove_dir(&mount)));
+    serve_from_a_disk_that_is_mounted_late(&Install::prepare(), mount.as_ref());
+}
+
+#[test]
+fn an_export_that_demands_a_privileged_port_is_served_from_the_hosts_network() {
+    let install = Install::prepare();
+    let server =
+        Server::new(&install.site.dir.join("export")).with("PrivilegedPort", "true").started();
+    install.print(
+        &format!(
+            "{}\n[classes.nas]\nbinding_mode = 'Immediate'\nparameters.pool = 'nas'",
+            server.pool("nas")
+        ),
+        &[],
+    );
+    install.apply_with_kustomize();
+    let volume = install.claim("nas").bound();
+    assert!(volume.path.starts_with(&server.path));
+    volume.reclaim();
+    let listens = |host| std::net::TcpStream::connect((host, 9809)).is_ok();
+    assert_eq!([listens("127.0.0.1"), listens("10.42.0.1")], [true, false]);
+}
+
+#[test]
+fn upgrading_and_removing_the_agents_disturbs_no_pod_and_no_data() {
+    let install = Install::prepare();
+    install.apply();
+    let claim = install.claim("holdall");
+    let pod = install.site.pod(&claim, "node-1", "while :; do echo >>/data/beats; sleep 0.2; done");
+    let volume = claim.bound();
+    let is_undisturbed = || {
+        let beats = || fs::metadata(volume.path.join("beats")).map_or(0, |found| found.len());
+        let before = beats();
+        eventually("the pod to write on", || beats() > before);
+        volume.assert_kept();
+        api().get(&pod).unwrap()["status"]["phase"] != "Failed"
+    };
+    assert!(is_undisturbed());
+    let old = agent_pod();
+    install.print("[classes.holdall]\n[classes.more]", &[]);
+    install.apply();
+    assert!(agent_pod()["metadata"]["uid"] != old["metadata"]["uid"] && is_undisturbed());
+    install.remove();
+    assert!(is_undisturbed());
+    install.apply();
+    api().delete(&format!("{pod}?gracePeriodSeconds=1"));
+    volume.reclaim();
+}
+
+#[test]
+fn an_edited_config_map_reaches_the_agent_and_a_bad_one_leaves_it_working_and_saying_so() {
+    const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/holdall";
+    let install = Install::prepare();
+    install.apply();
+    let (good, pod) =
+        (text(&api().get(CONFIG).unwrap()["data"]["config.toml"]).to_owned(), agent_pod());
+    let edit = |addition: &str| {
+        api().patch(CONFIG, &json!({"data": {"config.toml": format!("{good}\n{addition}")}}));
+        // Any change to a pod has the kubelet refresh its volumes at once, instead of within two minutes.
+        run(kubectl("-n kube-system annotate pods --all --overwrite")
+            .arg(format!("edit={}", addition.len())));
+    };
+    edit("[pool.extra]");
+    let events = || run(&mut kubectl("get events --field-selector reason=InvalidConfig"));
+    within(Duration::from_mins(3), "the complaint", || {
+        events().contains("did you mean").then_some(())
+    });
+    install.tell_the_story(&install.claim("holdall"));
+    edit("[pools.extra]");
+    let has_pool = || in_pod("get pool extra").output().unwrap().status.success();
+    within(Duration::from_mins(3), "the new pool", || has_pool().then_some(()));
+    assert_eq!(agent_pod()["status"]["containerStatuses"], pod["status"]["containerStatuses"]);
+}
