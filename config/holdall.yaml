@@ -191,6 +191,9 @@ spec:
           path: /var/lib/holdall
           type: DirectoryOrCreate
         name: host-0
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 51%
 ---
 allowVolumeExpansion: true
 apiVersion: storage.k8s.io/v1

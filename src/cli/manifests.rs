@@ -7,6 +7,7 @@ use super::{Failure, Result};
 use crate::config::Config;
 use crate::install::{self, DEFAULT_IMAGE, Options};
 use crate::model::names::is_dns_label;
+use crate::pool::Drivers;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,12 +31,13 @@ fn namespace(text: &str) -> std::result::Result<String, &'static str> {
 
 pub fn run(
     config: Option<&Path>,
+    drivers: &Drivers,
     Arguments { image, namespace, restrict_nodes, host_network }: &Arguments,
 ) -> Result {
     let options =
         Options { image, namespace, restrict_nodes: *restrict_nodes, host_network: *host_network };
-    let manifest =
-        Config::read(config).and_then(|(text, path)| install::manifest(&text, path, &options));
+    let manifest = Config::read(config)
+        .and_then(|(text, path)| install::manifest(&text, path, drivers, &options));
     let manifest = manifest.map_err(|error| Failure::Usage(error.to_string()))?;
     for remark in &manifest.notes {
         note(format_args!("note: {remark}"));

@@ -161,7 +161,7 @@ fn execute(Arguments { config, command }: Arguments, drivers: &Drivers) -> Resul
         Command::Describe(arguments) => describe::run(&load()?, &arguments),
         Command::Path(arguments) => path::run(&load()?, &arguments),
         Command::Check(arguments) => check::run(&load()?, &arguments),
-        Command::Manifests(arguments) => manifests::run(config.as_deref(), &arguments),
+        Command::Manifests(arguments) => manifests::run(config.as_deref(), drivers, &arguments),
         Command::Store(StoreCommand::Rekey) => store::rekey(&load()?),
         Command::Completions { shell } => {
             // The generator panics on a failed write.

@@ -12,6 +12,7 @@ use smol::stream::StreamExt;
 use super::{Context, Result};
 use crate::agent::Handle;
 use crate::config::Config;
+use crate::pool::Drivers;
 use crate::service::{self, Error};
 
 /// Nothing signals a pod when its ConfigMap changes.
@@ -21,7 +22,7 @@ pub fn run(Context { mut config, drivers }: Context<'_>, path: Option<&Path>) ->
     let signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])
         .map_err(Error::system("listen for signals"))?;
     let mut watcher =
-        Watcher { signals, path, seen: Config::read(path).ok().map(|(text, _)| text) };
+        Watcher { signals, drivers, path, seen: Config::read(path).ok().map(|(text, _)| text) };
     let (mut fallback, mut complaint) = (None, None);
     loop {
         let (running, watcher) = (&config, &mut watcher);
@@ -31,7 +32,10 @@ pub fn run(Context { mut config, drivers }: Context<'_>, path: Option<&Path>) ->
             Ok(None) => return Ok(()),
             Ok(Some(next)) => fallback = Some(std::mem::replace(&mut config, next)),
             Err(error) => match fallback.take() {
-                Some(working) => (config, complaint) = (working, Some(error.to_string())),
+                Some(working) => {
+                    log::error!("going back to the old config: {error}");
+                    (config, complaint) = (working, Some(error.to_string()));
+                }
                 None => return Err(error.into()),
             },
         }
@@ -40,6 +44,7 @@ pub fn run(Context { mut config, drivers }: Context<'_>, path: Option<&Path>) ->
 
 struct Watcher<'a> {
     signals: Signals,
+    drivers: &'a Drivers,
     path: Option<&'a Path>,
     /// The file as it was last read.
     seen: Option<String>,
@@ -76,6 +81,8 @@ impl Watcher<'_> {
                 self.seen = text;
                 match read
                     .and_then(|(text, path)| Config::parse(&text, path))
+                    .map_err(Error::from)
+                    .and_then(|next| service::vet(&next, self.drivers).map(|()| next))
                     .map_err(|error| error.to_string())
                 {
                     Ok(next) if next.can_replace(running) => {

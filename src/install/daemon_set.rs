@@ -57,16 +57,18 @@ pub fn object(pod: &PodConfig, options: &Options<'_>) -> Value {
         "containers": [container(pod, options.image, &mounts)],
         "volumes": volumes,
     });
-    // A new config may need other mounts, so it replaces the pods, one at a time.
+    // A new config may need other mounts, so it replaces the pods.
     let annotations =
         json!({"holdall.internal/config-hash": format!("{:016x}", stable_hash(&[&pod.text]))});
     let template =
         json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+    // With the default of one, a single node that is offline would stall every rollout.
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": "51%"}});
     super::object(
         "apps/v1",
         "DaemonSet",
         Some(options.namespace),
-        json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}),
+        json!({"spec": {"selector": {"matchLabels": labels}, "updateStrategy": strategy, "template": template}}),
     )
 }
 
@@ -123,6 +125,20 @@ fn landmark(directory: &PoolDirectory) -> Option<&Path> {
     }
 }
 
+/// These hold the host's secrets, sockets or programs.
+fn is_system_directory(path: &Path) -> bool {
+    "/boot /dev /etc /home /root /run /usr /usr/local /var /var/lib /var/lib/rancher /var/run"
+        .split(' ')
+        .any(|system| path == Path::new(system))
+}
+
+/// What is mounted for a pool's sake. Only a `mount` has to be seen from outside.
+fn window<'a>(landmark: &'a Path, anchor: &Anchor) -> &'a Path {
+    parent_below_root(landmark)
+        .filter(|parent| matches!(anchor, Anchor::Mount(_)) || !is_system_directory(parent))
+        .unwrap_or(landmark)
+}
+
 fn parent_below_root(path: &Path) -> Option<&Path> {
     path.parent().filter(|parent| parent.parent().is_some())
 }
@@ -138,7 +154,7 @@ fn host_paths(config: &Config) -> BTreeMap<&Path, Need> {
         let Some(landmark) = landmark(directory) else { continue };
         // Every path lies beneath a mount at `/`.
         let landmark = if landmark.parent().is_some() { landmark } else { directory.path.as_ref() };
-        needs.insert(parent_below_root(landmark).unwrap_or(landmark), Need::Directory);
+        needs.insert(window(landmark, &directory.anchor), Need::Directory);
         if parent_below_root(landmark).is_none() && matches!(directory.anchor, Anchor::Mount(_)) {
             needs.insert("/".as_ref(), Need::HostRoot);
         }
@@ -153,9 +169,12 @@ fn host_paths(config: &Config) -> BTreeMap<&Path, Need> {
 }
 
 pub fn warnings(config: &Config) -> impl Iterator<Item = String> {
-    config.pools.iter().filter_map(|pool| {
+    let exposed = host_paths(config).into_keys().filter(|path| is_system_directory(path)).map(|path| {
+        format!("the agents may write to all of {}; keep what the config names there one directory deeper", path.display())
+    });
+    exposed.chain(config.pools.iter().filter_map(|pool| {
         let PoolDirectory { path, anchor, .. } = pool.directory()?;
-        (*anchor == Anchor::None && parent_below_root(path.as_ref()).is_none())
+        (*anchor == Anchor::None && window(path.as_ref(), anchor) == Path::new(path))
             .then(|| format!("the kubelet makes {path} on every node; if pool {} is a disk of its own, set its mount key", pool.name))
-    })
+    }))
 }

@@ -15,6 +15,7 @@ pub use rbac::{PERMISSIONS, resource};
 
 use crate::api::wire;
 use crate::config::ConfigError;
+use crate::pool::Drivers;
 
 pub const DEFAULT_IMAGE: &str = concat!("holdall.internal/holdall:", env!("CARGO_PKG_VERSION"));
 const NAME: &str = "holdall";
@@ -33,8 +34,14 @@ pub struct Manifest {
 }
 
 /// `text` is the config at `path`. Nothing about this machine enters the result.
-pub fn manifest(text: &str, path: &Path, options: &Options<'_>) -> Result<Manifest, ConfigError> {
+pub fn manifest(
+    text: &str,
+    path: &Path,
+    drivers: &Drivers,
+    options: &Options<'_>,
+) -> Result<Manifest, ConfigError> {
     let pod = pod_config::derive(text, path, options.host_network)?;
+    drivers.cover(&pod.config.pools)?;
     let mut objects = rbac::objects(options.namespace);
     // Before the agents, so that none ever runs without it.
     if options.restrict_nodes {

@@ -32,6 +32,14 @@ pub fn derive(text: &str, path: &Path, host_network: bool) -> Result<PodConfig, 
             (Ipv4Addr::UNSPECIFIED, listen.map_or(DEFAULT_PORT, |listen| listen.port())).into()
         }
     };
+    let is_on_every_node = listen.ip().is_loopback() || listen.ip().is_unspecified();
+    if listen.port() == 0 || !is_on_every_node {
+        let advice = "give a fixed port on an address that every node has, such as 0.0.0.0:9809";
+        return Err(ConfigError::new(
+            path.display(),
+            format!("agents cannot be probed at {listen}; {advice}"),
+        ));
+    }
     let failed = |error: &dyn std::error::Error| ConfigError::new(path.display(), error);
     let (mut table, mut notes) =
         (text.parse::<Table>().map_err(|error| failed(&error))?, Vec::new());

@@ -8,7 +8,11 @@ const OPTIONS: Options<'_> = Options {
 };
 
 fn objects(config: &str) -> Vec<Value> {
-    manifest(config, "/any/where.toml".as_ref(), &OPTIONS).unwrap().objects
+    print(config).unwrap().objects
+}
+
+fn print(config: &str) -> Result<Manifest, ConfigError> {
+    manifest(config, "/any/where.toml".as_ref(), &Drivers::default(), &OPTIONS)
 }
 
 fn of_kind(config: &str, kind: &str) -> Value {
@@ -35,6 +39,7 @@ fn only_the_host_paths_that_the_config_needs_are_mounted() {
             "pools.a = { path = '/mnt/ssd/a/b', mount = '/mnt/ssd' }\npools.b.path = '/mnt/hdd/b'",
             "/mnt /var/lib/holdall",
         ),
+        ("pools.a.path = '/var/lib/a'", "/var/lib/a /var/lib/holdall"),
         ("state_dir = '/srv/state'\npools.a.path = '/srv/a'", "/srv"),
         ("pools.a = { path = '/data/a', mount = '/data' }", "/ /data /var/lib/holdall"),
         (
@@ -79,7 +84,10 @@ fn nothing_of_one_machine_reaches_the_agents() {
     let personal = "node_name = 'laptop'\ncluster.kubeconfig = 'admin.yaml'";
     assert_eq!(objects(personal), objects(""));
     let error =
-        manifest("\npools.a.path = 'disk'", "a.toml".as_ref(), &OPTIONS).err().unwrap().to_string();
+        manifest("\npools.a.path = 'disk'", "a.toml".as_ref(), &Drivers::default(), &OPTIONS)
+            .err()
+            .unwrap()
+            .to_string();
     assert!(error.starts_with("a.toml, line 2: ") && error.contains("absolute"), "{error}");
 }
 
@@ -100,4 +108,21 @@ fn a_class_is_the_default_only_when_the_config_asks() {
         ["", include_str!("../../config/examples/default-class.toml")].map(is_default),
         [false, true]
     );
+}
+
+#[test]
+fn a_config_with_which_the_agents_could_not_start_is_refused() {
+    for (config, cause) in [
+        ("pools.a = { path = '/a/b', driver = 'nope' }", "no driver"),
+        ("http.listen = '127.0.0.1:0'", "fixed port"),
+        ("http.listen = '192.0.2.1:9809'\npools.a.nfs = 'nas:/a'", "every node"),
+    ] {
+        assert!(print(config).err().unwrap().to_string().contains(cause), "{config}");
+    }
+}
+
+#[test]
+fn a_mount_that_exposes_a_system_directory_is_pointed_out() {
+    let notes = print("pools.a = { path = '/var/lib/a/b', mount = '/var/lib/a' }").unwrap().notes;
+    assert!(notes[0].contains("all of /var/lib;"), "{notes:?}");
 }

@@ -34,11 +34,11 @@ fn grow(site: Site<'_>, facts: &Facts, volume: &Volume, claim: &Claim) -> Plan {
         Ok((pool, view, _)) if !view.is_fresh(site.now) => Plan::Observe(pool),
         Ok((pool, view, placement)) => {
             // A PV that has its new size already must not be left with a claim that says otherwise.
-            let obstacle = match view.health {
-                Health::Ready(space) if Some(size) > volume.capacity => {
-                    lack_of_room(view, space, size)
-                }
-                _ => None,
+            let obstacle = match &view.health {
+                _ if Some(size) <= volume.capacity => None,
+                Health::Ready(space) => lack_of_room(view, *space, size),
+                Health::Unusable { why, .. } => return Plan::Blocked(refuse(why.clone())),
+                Health::Unobserved => return Plan::Observe(pool),
             };
             match obstacle {
                 Some(obstacle) => {

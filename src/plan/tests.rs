@@ -483,6 +483,7 @@ fn a_bound_claim_that_asks_for_more_grows_if_its_pool_has_the_room() {
                 "holds at most 1000",
             ),
             (|case| case.volume().meta.annotate(keys::NODE, "b"), "nothing", ""),
+            (|case| case.pools[0].health = missing(), "VolumeResizeFailed", "missing"),
             // Cut short between its two patches, and the pool has filled up since.
             (
                 |case| {

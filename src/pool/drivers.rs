@@ -62,12 +62,20 @@ impl Drivers {
         config: &PoolConfig,
         host: &Arc<dyn Host>,
     ) -> Result<Arc<dyn Backend>, ConfigError> {
+        Ok(self.factory(config)?(&PoolSetup { config, host }))
+    }
+
+    /// Fails if a pool names a driver that is not here.
+    pub(crate) fn cover(&self, pools: &[PoolConfig]) -> Result<(), ConfigError> {
+        pools.iter().try_for_each(|pool| self.factory(pool).map(drop))
+    }
+
+    fn factory(&self, config: &PoolConfig) -> Result<&Factory, ConfigError> {
         let name = &config.driver;
-        let make = self.0.get(name).ok_or_else(|| {
+        self.0.get(name).ok_or_else(|| {
             let advice =
                 spelling_advice(name, &self.0.keys().map(String::as_str).collect::<Vec<_>>());
             config.driver_line.error(format!("there is no driver named {name:?}; {advice}"))
-        })?;
-        Ok(make(&PoolSetup { config, host }))
+        })
     }
 }

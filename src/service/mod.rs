@@ -114,6 +114,14 @@ pub fn serve<T: Send, F: Future<Output = Option<T>> + Send>(
     })
 }
 
+/// Tries all that a config names outside itself, so that no agent is stopped for one that cannot start.
+pub fn vet(config: &Config, drivers: &Drivers) -> Result<(), Error> {
+    drivers.cover(&config.pools)?;
+    config.store.read_keys()?;
+    config.cluster.as_ref().map(KubeApi::new).transpose()?;
+    Ok(())
+}
+
 /// Gives `work` the running agent or, with none, the store itself. To write, it runs the loop meanwhile.
 pub fn with_counter<T>(
     config: &Config,

@@ -104,7 +104,6 @@ fn the_agent_tells_systemd_that_it_is_ready_and_reloads_only_a_good_config() {
     let ask = |what: &str| {
         node.run(&format!("get {what} --config {}", node.path("good.toml").display())).stdout
     };
-    // The second fails only once the agent tries to start with it.
     for (settings, complaint) in
         [("clases = 1", "unknown key"), ("[pools.local]\ndriver = 'none'", "no driver named")]
     {
@@ -115,4 +114,30 @@ fn the_agent_tells_systemd_that_it_is_ready_and_reloads_only_a_good_config() {
     eventually(|| {
         node.run("check").stdout.contains(" running\n") && node.names("classes") == ["later"]
     });
+}
+
+#[test]
+fn a_reload_that_gets_the_key_wrong_leaves_the_agent_running() {
+    let node = Node::new("");
+    let use_key = |name| node.configure(&format!("[store.encryption]\nkey_files = ['{name}']"));
+    for (name, letter) in [("right", "A"), ("wrong", "E")] {
+        fs::write(node.path(name), letter.repeat(43) + "=").unwrap();
+    }
+    use_key("right");
+    let log = fs::File::create(node.path("log")).unwrap();
+    let agent = Agent(node.command("run").stderr(log).spawn().unwrap());
+    let count = |text| fs::read_to_string(node.path("log")).unwrap().matches(text).count();
+    eventually(|| count("is running") == 1);
+    // Only opening the store shows that this one is wrong.
+    use_key("wrong");
+    agent.signal(Signal::HUP);
+    eventually(|| count("is running") == 2);
+    // There would be no way back from this one.
+    fs::rename(node.path("right"), node.path("moved")).unwrap();
+    use_key("mistyped");
+    agent.signal(Signal::HUP);
+    eventually(|| count("mistyped") > 0);
+    use_key("moved");
+    agent.signal(Signal::HUP);
+    eventually(|| count("is running") == 3);
 }

@@ -100,7 +100,10 @@ fn upgrading_and_removing_the_agents_disturbs_no_pod_and_no_data() {
     };
     assert!(is_undisturbed());
     let old = agent_pod();
-    install.print("[classes.holdall]\n[classes.more]", &[]);
+    let [image, next] =
+        [env!("CARGO_PKG_VERSION"), "next"].map(|tag| format!("holdall.internal/holdall:{tag}"));
+    run(Command::new("ctr").args(["-n", "k8s.io", "images", "tag", "--force", &image, &next]));
+    install.print("[classes.holdall]\n[classes.more]", &["--image", &next]);
     install.apply();
     assert!(agent_pod()["metadata"]["uid"] != old["metadata"]["uid"] && is_undisturbed());
     install.remove();
