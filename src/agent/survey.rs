@@ -4,7 +4,8 @@ use crate::model::{Claim, Record, Volume, VolumeName};
 use crate::store::index::{CLAIMS_WITH_WORK, VOLUMES_WITH_CHORES};
 use crate::store::{Result, View};
 
-const SLICE: usize = 128;
+/// Small, since a command or a new claim waits for the slice that is being planned.
+const SLICE: usize = 16;
 
 /// Where the walk has got to. Waiting claims come first, since someone is waiting for them.
 #[derive(Default)]

@@ -60,6 +60,8 @@ fn main() -> ExitCode {
         node.apply(&claims(count)).ok();
         (node.start_agent(), node)
     });
+    // An agent that has just started is still checking every volume.
+    std::thread::sleep(std::time::Duration::from_secs(10));
     let commands: [(&str, Timed); 2] = [
         ("indexed `get`", |node, _| {
             node.run("get claims -A --field-selector metadata.name=c50").ok()
