@@ -2,16 +2,27 @@
 //!
 //! Each step gets an agent of its own, so that their waits for the takeover overlap.
 
+use std::ops::Range;
+
 use rustix::process::Signal;
 
 use super::proxy::{Fault, Proxy, Step};
 use super::rig::*;
 
 /// Which steps to pause at. Each filter counts its own, so that one kind cannot shift the other.
-type Series = [fn(Step) -> bool];
+type Series = [(fn(Step) -> bool, Range<usize>)];
 
-const CHANGES_AND_REQUESTS: &Series = &[Step::is_change, |step| step == Step::Api];
-const READS: &Series = &[|step| step == Step::Read];
+const CHANGES_AND_REQUESTS: &Series =
+    &[(Step::is_change, 0..usize::MAX), (|step| step == Step::Api, 0..usize::MAX)];
+
+/// A few reads at a time, or the agents that wake would swamp the machine. `run` says how many slept.
+fn at_every_read(run: fn(&Series) -> usize) {
+    const WAVE: usize = 12;
+    let mut first = 0;
+    while run(&[(|step| step == Step::Read, first..first + WAVE)]) == WAVE {
+        first += WAVE;
+    }
+}
 
 struct Sleeper {
     agent: Agent,
@@ -57,8 +68,8 @@ impl Stage {
             (Sleeper { agent, proxy, claim }, is_last)
         };
         let mut sleepers = Vec::new();
-        for counts in series {
-            for step in 0.. {
+        for (counts, steps) in series {
+            for step in steps.clone() {
                 let (sleeper, is_last) = pause(*counts, step);
                 sleepers.push(sleeper);
                 if is_last {
@@ -80,7 +91,8 @@ impl Stage {
 
     /// Once an agent has taken a later claim through its life, it has finished what it was doing.
     fn wake(&self, sleepers: &[Sleeper]) {
-        assert!(operations(&self.rescuer, "take_over") > 0);
+        // The last one got through its work.
+        assert!(sleepers.len() == 1 || operations(&self.rescuer, "take_over") > 0);
         for Sleeper { agent, proxy, .. } in sleepers {
             proxy.release();
             agent.signal(Signal::CONT);
@@ -104,15 +116,16 @@ impl Stage {
     }
 }
 
-fn wake_beside_a_volume_in_use(series: &Series) {
+fn wake_beside_a_volume_in_use(series: &Series) -> usize {
     let stage = Stage::new();
     let sleepers = stage.paused_in_creating(series);
     let volumes: Vec<_> = sleepers.iter().map(|sleeper| sleeper.claim.bound()).collect();
     stage.wake(&sleepers);
     stage.assert_unharmed(&volumes);
+    sleepers.len()
 }
 
-fn wake_in_a_deletion(series: &Series) {
+fn wake_in_a_deletion(series: &Series) -> usize {
     let stage = Stage::new();
     let begin = |agent: &Agent, arm: &dyn Fn()| {
         let claim = stage.claim_on(agent).bound().claim;
@@ -131,6 +144,7 @@ fn wake_in_a_deletion(series: &Series) {
     let volumes: Vec<_> = successors.iter().map(Claim::bound).collect();
     stage.wake(&sleepers);
     stage.assert_unharmed(&volumes);
+    sleepers.len()
 }
 
 #[test]
@@ -157,11 +171,11 @@ fn an_agent_paused_in_creating_leaks_nothing_if_the_volume_has_come_and_gone_mea
 #[test]
 #[ignore = "slow: starts an agent for each call that reads"]
 fn an_agent_paused_between_any_two_reads_of_creating_harms_nothing() {
-    wake_beside_a_volume_in_use(READS);
+    at_every_read(wake_beside_a_volume_in_use);
 }
 
 #[test]
 #[ignore = "slow: starts an agent for each call that reads"]
 fn an_agent_paused_between_any_two_reads_of_deleting_harms_nothing() {
-    wake_in_a_deletion(READS);
+    at_every_read(wake_in_a_deletion);
 }
