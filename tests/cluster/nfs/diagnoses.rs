@@ -106,7 +106,9 @@ fn a_full_export_is_reported() {
     fs::write(&hog, vec![1; 32 << 20]).unwrap_err();
     // A write gives up while a few blocks are still free, or only reserved.
     fs::File::open(&hog).unwrap().sync_all().unwrap();
-    (0..).find(|number| fs::create_dir(hog.with_extension(number.to_string())).is_err());
+    (0..10_000)
+        .try_for_each(|number| fs::create_dir(hog.with_extension(number.to_string())))
+        .unwrap_err();
     let server = server(&site).started();
     assert_diagnosed(&site, agent(&site, &server), "out of space", "free some");
 }

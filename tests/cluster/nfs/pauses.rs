@@ -162,7 +162,7 @@ fn an_agent_paused_in_creating_leaks_nothing_if_the_volume_has_come_and_gone_mea
     let stage = Stage::new();
     let sleepers = stage.paused_in_creating(CHANGES_AND_REQUESTS);
     let volumes: Vec<_> = sleepers.iter().map(|sleeper| sleeper.claim.bound()).collect();
-    volumes.iter().for_each(|volume| volume.claim.delete());
+    volumes.iter().map(|volume| &volume.claim).for_each(Claim::delete);
     volumes.iter().for_each(Volume::assert_goes);
     stage.wake(&sleepers);
     stage.assert_unharmed(&[]);
