@@ -13,7 +13,7 @@ use crate::support::api::{CLASSES, api, claims};
 use crate::support::nfs::Server;
 use crate::support::objects::{self, PROVISIONER, merged};
 use crate::support::{PATIENCE, entries, testbed, text};
-use crate::{NAMESPACE, NODE, SETTLE, floor};
+use crate::{NAMESPACE, NODE, SETTLE, floor, outage};
 
 const CLAIMS: usize = 100;
 /// Half of the 53 s that nfs-subdir-external-provisioner takes in this cluster.
@@ -24,7 +24,8 @@ const NFS: &str = "nfs";
 pub fn measure(report: &mut Report, local: &mut Agent) {
     local.stop();
     let server = Server::new(&testbed("work/export")).started();
-    let mut agent = Agent::new(NODE).setting(&server.pool(NFS)).started();
+    let mut agent =
+        Agent::new(NODE).pool("local", &testbed("work/pool")).setting(&server.pool(NFS)).started();
     let ours = merged(objects::class(NFS, PROVISIONER), &json!({"parameters": {"pool": NFS}}));
     let seconds = [ours, objects::class(floor::BURST_CLASS, floor::PROVISIONER)].map(until_bound);
     // The pool's own directory is there too.
@@ -32,6 +33,7 @@ pub fn measure(report: &mut Report, local: &mut Agent) {
     report::compare(&format!("{CLAIMS} NFS claims at once until all are Bound, s"), seconds);
     report
         .require(seconds[0] < MAX_SECONDS, format!("{CLAIMS} NFS claims in under {MAX_SECONDS} s"));
+    outage::measure(report, server, NFS);
     agent.stop();
     local.start();
 }

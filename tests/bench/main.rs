@@ -8,6 +8,7 @@ mod burst;
 mod floor;
 mod footprint;
 mod latency;
+mod outage;
 mod report;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/mod.rs"]
