@@ -26,16 +26,30 @@ library_source() {
   fi
 }
 
+# On 32-bit musl, std reads the clock with a call that fails from 2038 on. It has the right one, which
+# musl offers too, but only for glibc. Prints where a copy of LIBRARY is that uses it for both.
+with_long_clock() {
+  local copy
+  copy=$tools/library-$(rustc --version | cut -d' ' -f2)
+  if [[ ! -d $copy ]]; then
+    rm -rf "$copy.new" && cp -rL "$1" "$copy.new"
+    sed -i 's/target_env = "gnu",/any(target_env = "gnu", target_env = "musl"),/' "$copy.new/std/src/sys/pal/unix/time.rs"
+    mv "$copy.new" "$copy"
+  fi
+  echo "$copy"
+}
+
 # compile TARGET OUTPUT
 compile() (
   local target=$1 library='' options=() cargo_home=${CARGO_HOME:-$HOME/.cargo}
   # A panic aborts, so nothing ever unwinds.
   local flags=(-Cforce-unwind-tables=no "--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
-  # rustup's library for 32-bit ARM has a 32-bit time_t, which ends in 2038.
+  # rustup's library for 32-bit ARM has the short clock.
   if [[ ! -d $sysroot/lib/rustlib/$target || $target == armv7-* ]]; then
     library=$(library_source) || true
   fi
   if [[ $library ]]; then
+    [[ $target != armv7-* ]] || library=$(with_long_clock "$library")
     options=("-Zbuild-std=std,panic_abort" -Zbuild-std-features=optimize_for_size)
     flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
     export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library

@@ -100,7 +100,8 @@ impl Stage {
         let later: Vec<_> = sleepers.iter().map(|sleeper| self.claim_on(&sleeper.agent)).collect();
         let later: Vec<_> = later.iter().map(Claim::bound).collect();
         for (volume, Sleeper { agent, .. }) in later.iter().zip(sleepers) {
-            assert_eq!(agent.get("/readyz").0, 200, "{} did not wake", agent.node);
+            // One that fell far behind lists again, and is not ready meanwhile.
+            eventually("the woken agent to be ready", || agent.get("/readyz").0 == 200);
             volume.claim.delete();
         }
         later.iter().for_each(Volume::assert_goes);
