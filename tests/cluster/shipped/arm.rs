@@ -94,7 +94,7 @@ fn a_store_written_on_one_architecture_opens_on_the_others() {
 fn the_32_bit_binary_tells_the_time_after_2038() {
     let site = Site::new();
     let script = site.dir.join("script");
-    let steps = "date -s 2040-02-03; mount -t tmpfs none /tmp; cd /tmp
+    let steps = "date -s 2040-02-03; mount -t tmpfs -o size=2g none /tmp; cd /tmp
         printf 'node_name = \"a\"\\nstate_dir = \"state\"\\npools.local.volatile = true' >config.toml
         qemu-arm-static /holdall apply --config config.toml -f /claim.yaml
         qemu-arm-static /holdall get claims --config config.toml -o json | grep 'creationTimestamp.*2040-02-03'";
