@@ -57,14 +57,12 @@ impl Reflector {
                 last_complaint = complaint;
             }
             let cap = if matches!(error, ApiError::Unreachable(_)) {
+                // A server that is starting refuses requests for a moment. That is no reason for a long wait.
+                failures = failures.min(3);
                 LONGEST_RECONNECT
             } else {
                 LONGEST_RETRY
             };
-            if matches!(error, ApiError::Unreachable(_)) {
-                // A server that is starting refuses requests for a moment. That is no reason for a long wait.
-                failures = failures.min(3);
-            }
             self.pause(retry_delay(cap, failures).max(error.retry_after()));
         }
     }

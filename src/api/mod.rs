@@ -84,6 +84,10 @@ impl Query {
         Self { namespace: Some(key.namespace.clone()), ..Self::named(key.kind, &key.name) }
     }
 
+    pub fn events_about(uid: &str) -> Self {
+        Self { fields: FieldSelector::equals("involvedObject.uid", uid), ..Self::all(Kind::Event) }
+    }
+
     pub fn named(kind: Kind, name: &str) -> Self {
         Self { fields: FieldSelector::equals("metadata.name", name), ..Self::all(kind) }
     }

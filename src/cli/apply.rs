@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use super::output::{note, print};
+use super::output::note;
 use super::target::{Namespace, read_manifests, short_name};
-use super::{Context, Failure, Result};
+use super::{Context, Result, conclude};
 use crate::api::embedded::Rejection;
 use crate::control::protocol::{Reply, Request};
 use crate::manifest::Manifest;
@@ -52,7 +52,5 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
             _ => {}
         }
     }
-    // A closed pipe must not hide a refusal.
-    let printed = print(&paths);
-    Failure::unless_empty(problems).and_then(|()| Ok(printed?))
+    conclude(&paths, problems)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use super::output::{self, print, table};
+use super::output::{self, table};
 use super::session::Session;
-use super::{Context, Failure, Result};
+use super::{Context, Failure, Result, conclude};
 use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Query};
 use crate::config::{ClusterConfig, Config};
@@ -100,12 +100,8 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
         };
         table(&report.0.iter().flat_map(lines).collect::<Vec<_>>(), "")
     };
-    let (printed, failed) =
-        (print(&text), report.0.iter().filter(|finding| finding.level == Level::Failed));
-    Failure::unless_empty(
-        failed.map(|finding| format!("the check of {} failed", finding.name)).collect(),
-    )
-    .and_then(|()| Ok(printed?))
+    let failed = report.0.iter().filter(|finding| finding.level == Level::Failed);
+    conclude(&text, failed.map(|finding| format!("the check of {} failed", finding.name)).collect())
 }
 
 fn check_store(report: &mut Report, session: &Session<'_>, config: &Config) {

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use super::output::{note, print, printable};
+use super::output::{note, printable};
 use super::target::{self, Namespace, Subject, read_manifests, short_name};
-use super::{Context, Failure, Result};
+use super::{Context, Failure, Result, conclude};
 use crate::api::embedded::FROM_CONFIG;
 use crate::control::protocol::{Fate, Reply, Request};
 use crate::model::{Kind, Object, ObjectKey, Stage};
@@ -117,21 +117,14 @@ fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<Object
         }
         Ok(())
     })?;
-    let printed = print(&report);
-    Failure::unless_empty(problems).and_then(|()| Ok(printed?))
+    conclude(&report, problems)
 }
 
 fn destroy(context: &Context<'_>, stage: Stage, names: &[&str], force: bool) -> Result {
     require_store(context)?;
     context.session(Intent::Write, |session| {
-        let records = session.leftovers(stage)?;
-        let find = |name: &&str| {
-            let record = records.iter().find(|record| record.name().as_str() == *name);
-            record.ok_or_else(|| {
-                session.not_found(format_args!("{} {name:?}", Subject::Leftovers(stage).singular()))
-            })
-        };
-        for record in names.iter().map(find).collect::<std::result::Result<Vec<_>, _>>()? {
+        let records = names.iter().map(|name| session.leftover(stage, name));
+        for record in records.collect::<Result<Vec<_>>>()? {
             session.ask(Request::Destroy { name: record.name().clone(), force })?;
             note(format_args!("destroyed {}", record.source));
         }

@@ -8,9 +8,7 @@ use super::{Context, Failure, Result};
 use crate::api::Query;
 use crate::control::protocol::Request;
 use crate::host::mounts::Mounts;
-use crate::model::{
-    Claim, ClaimPhase, FieldSelector, Kind, Object, ObjectKey, Source, Volume, keys,
-};
+use crate::model::{Claim, ClaimPhase, Kind, Object, ObjectKey, Source, Volume, keys};
 use crate::store::Intent;
 
 #[derive(clap::Args)]
@@ -36,13 +34,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 &session.one(&ObjectKey::new(kind, arguments.namespace.name(), name))?,
             ),
             Subject::Leftovers(stage) => {
-                let record = session
-                    .leftovers(stage)?
-                    .into_iter()
-                    .find(|record| record.name().as_str() == *name);
-                let record = record.ok_or_else(|| {
-                    session.not_found(format_args!("{} {name:?}", subject.singular()))
-                })?;
+                let record = session.leftover(stage, name)?;
                 Ok(fields(&every_column(rows::of_record(&record))))
             }
         };
@@ -62,11 +54,7 @@ fn describe(session: &Session<'_>, object: &Object) -> Result<String> {
     let mut annotations = meta.annotations.iter().map(|(key, value)| format!("{key}: {value}"));
     cells.push(("Annotations", or_none(annotations.next())));
     cells.extend(annotations.map(|annotation| ("", annotation)));
-    let about = Query {
-        fields: FieldSelector::equals("involvedObject.uid", &meta.uid),
-        ..Query::all(Kind::Event)
-    };
-    let mut events = session.objects(about)?;
+    let mut events = session.objects(Query::events_about(&meta.uid))?;
     rows::sort_events(&mut events);
     cells.push(("Events", if events.is_empty() { "<none>" } else { "" }.to_owned()));
     let columns = |event| {

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::output::{self, note, print, table};
+use super::output::{self, note, table};
 use super::rows::{self, Row};
 use super::session::Session;
 use super::target::{self, Namespace, Subject, short_name};
-use super::{Context, Failure, Result};
+use super::{Context, Failure, Result, conclude};
 use crate::api::{Query, wire};
 use crate::model::{FieldSelector, Kind, Object, Record, Selector, Stage};
 use crate::store::Intent;
@@ -103,8 +103,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
             groups.iter().map(|items| tabulate(items, arguments)).collect::<Vec<_>>().join("\n")
         }
     };
-    let printed = print(&text);
-    Failure::unless_empty(missing).and_then(|()| Ok(printed?))
+    conclude(&text, missing)
 }
 
 fn objects(

@@ -104,6 +104,12 @@ impl Failure {
     }
 }
 
+/// Prints a command's answer, and fails if there were problems. A closed pipe must not hide those.
+fn conclude(text: &str, problems: Vec<String>) -> Result {
+    let printed = output::print(text);
+    Failure::unless_empty(problems).and_then(|()| Ok(printed?))
+}
+
 impl From<String> for Failure {
     fn from(problem: String) -> Self {
         Self::Work(vec![problem])

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::output::{age, note};
+use super::target::Subject;
 use super::{Failure, Result};
 use crate::api::Query;
 use crate::config::Config;
@@ -106,6 +107,13 @@ impl Session<'_> {
     pub fn leftovers(&self, stage: Stage) -> Result<Vec<Record>> {
         let record = |reply| if let Reply::Record(record) = reply { Some(*record) } else { None };
         Ok(self.ask(Request::Leftovers(stage))?.into_iter().filter_map(record).collect())
+    }
+
+    pub fn leftover(&self, stage: Stage, name: &str) -> Result<Record> {
+        let found =
+            self.leftovers(stage)?.into_iter().find(|record| record.name().as_str() == name);
+        let kind = Subject::Leftovers(stage).singular();
+        found.ok_or_else(|| self.not_found(format_args!("{kind} {name:?}")).into())
     }
 
     /// Asks for one claim's directory, or why it has none.

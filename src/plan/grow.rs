@@ -9,15 +9,7 @@ pub fn plan_growth(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_to_grow()) else {
         return Plan::Nothing;
     };
-    match volume.owner() {
-        Some(owner) if owner == site.node_name => grow(site, facts, volume, claim),
-        Some(_) if volume.is_shared() => {
-            takeover::consider(site, facts, volume.reference(), &volume.meta, || {
-                grow(site, facts, volume, claim)
-            })
-        }
-        _ => Plan::Nothing,
-    }
+    takeover::by_owner(site, facts, volume, || grow(site, facts, volume, claim))
 }
 
 fn grow(site: Site<'_>, facts: &Facts, volume: &Volume, claim: &Claim) -> Plan {

@@ -5,17 +5,12 @@ use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, takeover};
 use crate::model::{Chore, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
-    let plan = match (volume.chore(), volume.owner()) {
-        (Some(chore), Some(owner)) if owner == site.node_name => {
-            plan_chore(site, facts, volume, chore)
+    let plan = match volume.chore() {
+        Some(Chore::WarnOfFailure) if volume.owner() != Some(site.node_name) => Plan::Nothing,
+        Some(chore) => {
+            takeover::by_owner(site, facts, volume, || plan_chore(site, facts, volume, chore))
         }
-        (Some(chore), Some(_)) if volume.is_shared() && chore != Chore::WarnOfFailure => {
-            takeover::consider(site, facts, volume.reference(), &volume.meta, || {
-                plan_chore(site, facts, volume, chore)
-            })
-        }
-        (None, _) => grow::plan_growth(site, facts, volume),
-        _ => Plan::Nothing,
+        None => grow::plan_growth(site, facts, volume),
     };
     // The PV comes first, so that a ledger which cannot be written holds up no deletion.
     match (plan, &facts.record) {

@@ -6,12 +6,28 @@ use std::time::Duration;
 
 use super::provision::TURN;
 use super::{Action, Facts, Plan, Site};
-use crate::model::{Meta, ObjectRef, keys};
+use crate::model::{Meta, ObjectRef, Typed, Volume, keys};
 
 pub const FIRST_TAKEOVER: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_mins(32);
 /// How often an observer that cannot do the work either thinks again.
 const RECONSIDER: Duration = Duration::from_secs(20);
+
+/// Leaves the work on a volume to its owner. Only a shared one passes to another node.
+pub fn by_owner(
+    site: Site<'_>,
+    facts: &Facts,
+    volume: &Volume,
+    as_owner: impl FnOnce() -> Plan,
+) -> Plan {
+    match volume.owner() {
+        Some(owner) if owner == site.node_name => as_owner(),
+        Some(_) if volume.is_shared() => {
+            consider(site, facts, volume.reference(), &volume.meta, as_owner)
+        }
+        _ => Plan::Nothing,
+    }
+}
 
 /// `as_owner` is what this node would do if the object were its own.
 pub fn consider(

@@ -10,8 +10,8 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Change, Query};
 use crate::control::protocol::{About, Place, Reply};
 use crate::model::{
-    Claim, ClaimPhase, Event, FieldSelector, Freshness, Kind, Object, ObjectKey, Record, Source,
-    Stage, Typed, Volume,
+    Claim, ClaimPhase, Event, Freshness, Kind, Object, ObjectKey, Record, Source, Stage, Typed,
+    Volume,
 };
 use crate::plan::waiting;
 use crate::store::index::RECORDS_BY_STAGE;
@@ -142,12 +142,8 @@ impl Desk {
         {
             return Ok(Err(reason));
         }
-        let about = Query {
-            fields: FieldSelector::equals("involvedObject.uid", &claim.meta.uid),
-            ..Query::all(Kind::Event)
-        };
         let warning = self
-            .all::<Event>(&about)?
+            .all::<Event>(&Query::events_about(&claim.meta.uid))?
             .into_iter()
             .filter(|event| event.is_warning)
             .max_by_key(|event| event.last_seen);
