@@ -14,6 +14,8 @@ mod reflector;
 mod runner;
 mod status;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 pub use executor::Executor;
 pub use mirror::{Mirror, trim};

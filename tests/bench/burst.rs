@@ -13,7 +13,7 @@ use crate::support::api::{CLASSES, api, claims};
 use crate::support::nfs::Server;
 use crate::support::objects::{self, PROVISIONER, merged};
 use crate::support::{PATIENCE, entries, testbed, text};
-use crate::{NAMESPACE, NODE, SETTLE, floor, outage};
+use crate::{NAMESPACE, NODE, SETTLE, floor, outage, purge};
 
 const CLAIMS: usize = 100;
 /// Half of the 53 s that nfs-subdir-external-provisioner takes in this cluster.
@@ -33,6 +33,7 @@ pub fn measure(report: &mut Report, local: &mut Agent) {
     report::compare(&format!("{CLAIMS} NFS claims at once until all are Bound, s"), seconds);
     report
         .require(seconds[0] < MAX_SECONDS, format!("{CLAIMS} NFS claims in under {MAX_SECONDS} s"));
+    purge::measure(report, &agent, NFS);
     outage::measure(report, server, NFS);
     agent.stop();
     local.start();

@@ -29,7 +29,7 @@ fn number(agent: &Agent, file: &str, key: &str) -> usize {
 /// In MiB.
 pub struct Memory {
     pub resident: f64,
-    peak: f64,
+    pub peak: f64,
     anonymous: f64,
 }
 

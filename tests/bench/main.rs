@@ -9,6 +9,7 @@ mod floor;
 mod footprint;
 mod latency;
 mod outage;
+mod purge;
 mod report;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/mod.rs"]
