@@ -41,26 +41,18 @@ with_long_clock() {
 
 # compile TARGET OUTPUT
 compile() (
-  local target=$1 library='' options=() cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  local target=$1 library cargo_home=${CARGO_HOME:-$HOME/.cargo}
+  # From source even where rustup has the target: its prebuilt library adds a megabyte.
+  library=$(library_source) || die "needs the standard library's source; run: rustup component add rust-src"
+  [[ $target != armv7-* ]] || library=$(with_long_clock "$library")
   # A panic aborts, so nothing ever unwinds.
   local flags=(-Cforce-unwind-tables=no "--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
-  # rustup's library for 32-bit ARM has the short clock.
-  if [[ ! -d $sysroot/lib/rustlib/$target || $target == armv7-* ]]; then
-    library=$(library_source) || true
-  fi
-  if [[ $library ]]; then
-    [[ $target != armv7-* ]] || library=$(with_long_clock "$library")
-    options=("-Zbuild-std=std,panic_abort" -Zbuild-std-features=optimize_for_size)
-    flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
-    export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
-  elif [[ -d $sysroot/lib/rustlib/$target ]]; then
-    [[ $target != armv7-* ]] || echo "cross/build: without rust-src, this binary's clock ends in 2038" >&2
-  else
-    die "there is no standard library for $target; run: rustup target add $target"
-  fi
+  flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
+  export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
   # Separated so that a path may hold spaces.
   CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
   export CARGO_ENCODED_RUSTFLAGS CC_SHELL_ESCAPED_FLAGS=1 CFLAGS="'-ffile-prefix-map=$cargo_home=/cargo'"
-  cargo zigbuild --locked --release --bin holdall --target-dir target/cross --target "$target" "${options[@]}"
+  cargo zigbuild --locked --release --bin holdall --target-dir target/cross --target "$target" \
+    -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size
   install -m 755 "target/cross/$target/release/holdall" "$2"
 )
