@@ -43,6 +43,16 @@ rules:
   - list
   - watch
 - apiGroups:
+  - storage.k8s.io
+  resources:
+  - csistoragecapacities
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - ""
   resources:
   - nodes
@@ -146,19 +156,9 @@ spec:
             cpu: 5m
             memory: 16Mi
         securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            add:
-            - CHOWN
-            - DAC_OVERRIDE
-            - FOWNER
-            - FSETID
-            drop:
-            - ALL
+          privileged: true
           readOnlyRootFilesystem: true
           runAsUser: 0
-          seccompProfile:
-            type: RuntimeDefault
         startupProbe:
           failureThreshold: 300
           httpGet:
@@ -166,14 +166,21 @@ spec:
             port: 9809
           periodSeconds: 2
           timeoutSeconds: 15
+        terminationMessagePath: /termination-log
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - mountPath: /.holdall
           name: config
           readOnly: true
-        - mountPath: /var/lib/holdall
+        - mountPath: /host
           mountPropagation: HostToContainer
           name: host-0
+          readOnly: true
+        - mountPath: /dev
+          name: host-1
+        - mountPath: /var/lib/holdall
+          mountPropagation: Bidirectional
+          name: host-2
       dnsPolicy: Default
       enableServiceLinks: false
       hostNetwork: false
@@ -188,12 +195,28 @@ spec:
           name: holdall
         name: config
       - hostPath:
+          path: /
+          type: Directory
+        name: host-0
+      - hostPath:
+          path: /dev
+          type: Directory
+        name: host-1
+      - hostPath:
           path: /var/lib/holdall
           type: DirectoryOrCreate
-        name: host-0
+        name: host-2
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 51%
+---
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: holdall.internal
+spec:
+  attachRequired: false
+  storageCapacity: true
 ---
 allowVolumeExpansion: true
 apiVersion: storage.k8s.io/v1

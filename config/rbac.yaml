@@ -24,6 +24,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch]
+  # They tell the scheduler how large a claim each node takes.
+  - apiGroups: [storage.k8s.io]
+    resources: [csistoragecapacities]
+    verbs: [list, watch, create, patch, delete]
   # Each agent follows the labels and the cordon of its own node.
   - apiGroups: [""]
     resources: [nodes]

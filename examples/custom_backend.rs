@@ -14,7 +14,7 @@
 use std::process::ExitCode;
 
 use holdall::backend::{AccessMode, AccessModes, BackendError, Directories, Expect, Observation};
-use holdall::backend::{Placement, Presence, Progress, Quantity, Source, VolumeSpec};
+use holdall::backend::{Directory, Placement, Presence, Progress, Quantity, Source, VolumeSpec};
 use holdall::{Backend, Drivers};
 
 /// Markers, trash and purge are left to holdall's own directories.
@@ -36,6 +36,10 @@ impl Backend for NodeShared {
     fn create(&self, volume: &VolumeSpec) -> Result<(), BackendError> {
         log::info!("every pod that uses {} will run on this node", volume.claim.name);
         self.0.create(volume)
+    }
+
+    fn open(&self, volume: &Placement) -> Result<Box<dyn Directory>, BackendError> {
+        self.0.open(volume)
     }
 
     fn grow(&self, volume: &Placement, size: Quantity) -> Result<(), BackendError> {

@@ -35,12 +35,13 @@ pub use store::StoreError;
 pub mod backend {
     pub use crate::host::{Directory, Entry, Host, SMALL_FILE_BYTES};
     pub use crate::model::{
-        Access, AccessMode, AccessModes, ClaimRef, Id, Observation, OnDelete, Owner, Placement,
+        Access, AccessMode, AccessModes, ClaimRef, Id, Limit, Limits, Observation, OnDelete, Owner,
+        Placement, Usage,
     };
     pub use crate::model::{
         Quantity, RelativePath, Source, Space, UnmappedId, VolumeName, VolumeSpec,
     };
     pub use crate::pool::{
-        BackendError, Concern, Directories, Expect, PoolSetup, Presence, Progress,
+        BackendError, Concern, Directories, Expect, Fill, PoolSetup, Presence, Progress,
     };
 }

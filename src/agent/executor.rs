@@ -1,11 +1,13 @@
 //! Carries out one job. It makes one attempt, and expects to be asked again.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::job::{Deletion, Failure, Growth, Job, MISSING, Outcome, Step, Task};
+use super::job::{Deletion, Failure, Growth, Job, MISSING, Outcome, Reading, Step, Task};
 use crate::api::{Api, ApiError, Patch, typed};
 use crate::host::Clock;
 use crate::model::{
@@ -13,10 +15,12 @@ use crate::model::{
     VolumeName, keys,
 };
 use crate::plan::{PoolIndex, with_finalizer};
-use crate::pool::{Backend, BackendError, Backends, Presence, Progress};
+use crate::pool::{Backend, BackendError, Backends, Presence, Progress, clone};
 
 /// A long purge goes to the back of its lane this often, so that short ones pass it.
 const PURGE_SLICE: Duration = Duration::from_millis(250);
+
+const WALK_SLICE: Duration = Duration::from_millis(20);
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -26,6 +30,8 @@ pub struct Executor {
     pub journal: Option<Arc<dyn Api>>,
     pub backends: Arc<Backends>,
     pub clock: Arc<dyn Clock>,
+    /// Ends long work, which would otherwise outlive a reload.
+    pub is_stopped: AtomicBool,
 }
 
 impl Executor {
@@ -38,15 +44,28 @@ impl Executor {
             Job::Observe(pool, expect) => self
                 .backend(pool)?
                 .observe(&expect)
-                .map(Step::Observed)
+                .map(|found| Step::Observed(found.into()))
                 .map_err(|error| Failure::error("pool", error.as_pool_state())),
             Job::Patch(key, patch) => Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?),
             Job::Announce { event, is_repeat } => {
                 let _ = self.journal.as_deref().map(|journal| announce(journal, &event, is_repeat));
                 announce(&*self.api, &event, is_repeat).map(|()| Step::Done)
             }
-            Job::Make { pool, record, volume } => {
-                self.make(pool, &record).map(|()| Step::Then(Job::Publish { record, volume }))
+            Job::Advertise(capacity) => {
+                Ok(self.api.create(&(*capacity).into()).map(|_| Step::Done)?)
+            }
+            Job::Readvertise(key, Some(patch)) => {
+                Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?)
+            }
+            Job::Readvertise(key, None) => Ok(self.api.delete(&key, None).map(|()| Step::Done)?),
+            Job::Measure { pool, volumes, .. } => {
+                let backend = self.backend(pool)?;
+                Ok(Step::Measured(
+                    volumes.into_iter().map(|volume| self.measure(&*backend, volume)).collect(),
+                ))
+            }
+            Job::Make { pool, record, volume, from } => {
+                self.make(pool, &record, from).map(|()| Step::Then(Job::Publish { record, volume }))
             }
             Job::Publish { record, volume } => self.publish(&record, *volume),
             Job::Grow(pool, placement, growth) => {
@@ -91,8 +110,15 @@ impl Executor {
         self.backends.get(pool).ok_or(Failure::Stale)
     }
 
-    fn make(&self, pool: PoolIndex, record: &Record) -> Result<()> {
+    fn make(&self, pool: PoolIndex, record: &Record, from: Option<PoolIndex>) -> Result<()> {
         let backend = self.backend(pool)?;
+        if let Some((from, origin)) = from.zip(record.origin.as_ref()) {
+            let source = self.backend(from)?;
+            return Ok(backend.create_filled(&record.spec, &|draft| {
+                let source = source.open(&origin.placement).map_err(std::io::Error::other)?;
+                clone::copy(self.backends.node_root(), &*source, draft, &|| self.is_running())
+            })?);
+        }
         if record.stage == Stage::Intended {
             return Ok(backend.create(&record.spec)?);
         }
@@ -105,6 +131,29 @@ impl Executor {
                     record.source
                 ),
             )),
+        }
+    }
+
+    fn is_running(&self) -> bool {
+        !self.is_stopped.load(Ordering::Relaxed)
+    }
+
+    fn measure(&self, backend: &dyn Backend, volume: Placement) -> Reading {
+        let since = Cell::new(self.clock.now());
+        // Resting as long as it has worked leaves the disk and the processor to the pods.
+        let pace = || {
+            let worked = self.clock.now().saturating_sub(since.get());
+            if worked >= WALK_SLICE {
+                std::thread::sleep(worked.min(WALK_SLICE * 20));
+                since.set(self.clock.now());
+            }
+            self.is_running()
+        };
+        let measure =
+            |_| backend.usage(&volume, &pace).inspect_err(|error| log::warn!("{error}")).ok();
+        Reading {
+            usage: backend.open(&volume).map(measure).map_err(|error| error.to_string()),
+            name: volume.name,
         }
     }
 

@@ -3,20 +3,34 @@
 use std::time::Duration;
 
 use crate::model::{
-    BindingMode, Claim, Class, Record, Source, Typed, Volume, VolumeName, keys, stable_hash,
+    BindingMode, Claim, Class, Kind, ObjectKey, Record, Source, Typed, Volume, VolumeName, keys,
+    stable_hash,
 };
-use crate::plan::{FIRST_TAKEOVER, Facts, rank};
+use crate::plan::{FIRST_TAKEOVER, Facts, Original, rank};
 use crate::store::index::{
-    CLAIMS_BY_OWN_VOLUME, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH, path_value,
+    CLAIMS_BY_OWN_VOLUME, RECORDS_BY_ORIGIN, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH,
+    path_value,
 };
 use crate::store::{Result, View};
+
+/// What the ledger says of one volume.
+pub struct Entries {
+    record: Option<Record>,
+    cloned_by: Option<String>,
+}
+
+pub fn look_up(ledger: &View<'_>, name: &VolumeName) -> Result<Entries> {
+    let record = ledger.get::<Record>(name.as_str())?;
+    let clone = record.as_ref().and_then(|_| ledger.find(&RECORDS_BY_ORIGIN, name.as_str()).next());
+    Ok(Entries { record, cloned_by: clone.transpose()?.map(|clone| clone.spec.claim.key().path()) })
+}
 
 /// `waited` says how long it has been the turn of whoever that number stands for.
 pub fn gather(
     cache: &View<'_>,
     node: &str,
     name: &VolumeName,
-    record: Option<Record>,
+    Entries { record, cloned_by }: Entries,
     waited: impl FnOnce(u64) -> Duration,
 ) -> Result<Facts> {
     let volume = cache.get::<Volume>(name.as_str())?;
@@ -54,6 +68,8 @@ pub fn gather(
         } else {
             0
         },
+        original: waiting.map(|claim| original(cache, claim)).transpose()?.flatten(),
+        cloned_by,
         claim,
         class,
         volume,
@@ -70,6 +86,22 @@ pub fn volume_around(cache: &View<'_>, source: &Source) -> Result<Option<String>
         .filter_map(|(end, _)| path.get(..=end))
         .flat_map(|outer| cache.find(&VOLUMES_BY_PATH, outer));
     Ok(first(&mut around, |volume| volume.owner().is_some())?.map(|volume| volume.meta.name))
+}
+
+/// Without its record, which is the ledger's.
+fn original(cache: &View<'_>, clone: &Claim) -> Result<Option<Original>> {
+    let key =
+        clone.cloned_claim().map(|name| ObjectKey::new(Kind::Claim, &clone.meta.namespace, name));
+    let Some(claim) = key.map(|key| cache.get::<Claim>(&key.path())).transpose()?.flatten() else {
+        return Ok(None);
+    };
+    let volume =
+        claim.volume_name.as_ref().map(|name| cache.get::<Volume>(name)).transpose()?.flatten();
+    // A claim may name a volume that is another's.
+    let is_its_own = |volume: &Volume| {
+        volume.claim.as_ref().is_some_and(|holder| holder.uid.is_some() && holder.names(&claim))
+    };
+    Ok(Some(Original { volume: volume.filter(is_its_own), claim, record: None }))
 }
 
 fn is_reserved(cache: &View<'_>, claim: &Claim) -> Result<bool> {

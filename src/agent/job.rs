@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::api::Patch;
 use crate::model::{
-    Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Quantity, Record,
-    Volume, VolumeName,
+    Capacity, Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Quantity,
+    Record, Usage, Volume, VolumeName,
 };
 use crate::plan::PoolIndex;
 use crate::pool::Expect;
@@ -18,6 +18,10 @@ pub enum Lane {
     Look(PoolIndex),
     Pool(PoolIndex),
     Purge(PoolIndex),
+    Copy(PoolIndex),
+    /// Mounts images, and reads them and quotas.
+    Tend(PoolIndex),
+    Walk(PoolIndex),
 }
 
 #[derive(Clone, Debug)]
@@ -29,11 +33,20 @@ pub enum Job {
         is_repeat: bool,
     },
 
+    Advertise(Box<Capacity>),
+    /// With no patch, deletes it.
+    Readvertise(ObjectKey, Option<Patch>),
+    Measure {
+        pool: PoolIndex,
+        volumes: Vec<Placement>,
+        must_walk: bool,
+    },
     // Provisioning.
     Make {
         pool: PoolIndex,
         record: Box<Record>,
         volume: Box<Volume>,
+        from: Option<PoolIndex>,
     },
     Publish {
         record: Box<Record>,
@@ -95,7 +108,10 @@ pub struct Growth {
 impl Job {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Announce { .. } => Lane::Events,
+            Self::Announce { .. } | Self::Advertise(_) | Self::Readvertise(..) => Lane::Events,
+            Self::Measure { pool, must_walk: true, .. } => Lane::Walk(*pool),
+            Self::Measure { pool, .. } => Lane::Tend(*pool),
+            Self::Make { pool, from: Some(_), .. } => Lane::Copy(*pool),
             Self::Patch(..)
             | Self::Publish { .. }
             | Self::Confirm(..)
@@ -119,6 +135,8 @@ impl Job {
 pub enum Purpose {
     Volume(VolumeName),
     Look(PoolIndex),
+    Round(Lane),
+    Advert,
     /// The event with this identity.
     Event(u64),
 }
@@ -139,11 +157,19 @@ pub struct Outcome {
 pub enum Step {
     Then(Job),
     Done,
-    Observed(Observation),
+    Observed(Box<Observation>),
+    Measured(Vec<Reading>),
     Announce(Notice),
     /// The volume's data is gone, so its record can go.
     Gone,
     Orphaned(Box<Record>),
+}
+
+#[derive(Debug)]
+pub struct Reading {
+    pub name: VolumeName,
+    /// `None` for a volume that is ready but cannot be measured. An error says why it is not ready.
+    pub usage: Result<Option<Usage>, String>,
 }
 
 /// The cause of a failure that found its pool missing.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
@@ -58,8 +59,8 @@ impl Lanes {
         let (queue, tasks) = async_channel::unbounded();
         let threads = match lane {
             Lane::Api => 3,
-            Lane::Pool(_) => 2,
-            Lane::Events | Lane::Look(_) | Lane::Purge(_) => 1,
+            Lane::Pool(_) | Lane::Copy(_) => 2,
+            Lane::Events | Lane::Look(_) | Lane::Purge(_) | Lane::Tend(_) | Lane::Walk(_) => 1,
         };
         for _ in 0..threads {
             let (executor, tasks, outcomes) =
@@ -87,7 +88,8 @@ impl Lanes {
 
     /// Ends the workers, and waits a moment for the steps under way.
     pub fn finish(self) {
-        let Self { alive: (alive, workers), queues, .. } = self;
+        let Self { alive: (alive, workers), queues, executor, .. } = self;
+        executor.is_stopped.store(true, Ordering::Relaxed);
         drop((alive, queues));
         future::block_on(
             async { _ = workers.recv().await }.or(async { _ = Timer::after(EXIT_GRACE).await }),

@@ -8,6 +8,7 @@ use crate::host::Clock;
 use crate::model::{Freshness, Id, Kind, Object, ObjectRef, VolumeName, keys};
 use crate::store::{self, Cache, Commit, ONLY_ROW, Store, StoreError, Sweep, Writer};
 
+/// Nothing is planned without these.
 pub const KINDS: [Kind; 4] = [Kind::Node, Kind::Class, Kind::Volume, Kind::Claim];
 
 /// What a reflector reports.
@@ -32,6 +33,7 @@ enum Progress {
 pub struct Affected {
     pub volumes: Vec<VolumeName>,
     pub everything: bool,
+    pub adverts: bool,
 }
 
 enum Objects {
@@ -74,7 +76,7 @@ impl Mirror {
     /// The cluster's id, once the cache is complete and current. Otherwise, why it is not.
     /// Nothing is planned until then, so no plan ever sees half a list.
     pub fn cluster(&self) -> Result<&Id, String> {
-        for (kind, progress) in &self.kinds {
+        for (kind, progress) in self.kinds.iter().filter(|(kind, _)| KINDS.contains(kind)) {
             match progress {
                 Progress::Lost(why) => return Err(format!("{}: {why}", kind.plural())),
                 Progress::Listing(_) => return Err(format!("{}: listing", kind.plural())),
@@ -82,6 +84,10 @@ impl Mirror {
             }
         }
         self.cluster.as_ref().ok_or_else(|| "identifying the cluster".to_owned())
+    }
+
+    pub fn has_capacities(&self) -> bool {
+        matches!(self.kinds.get(&Kind::Capacity), Some(Progress::Current))
     }
 
     pub fn apply(&mut self, feeds: Vec<Feed>) -> store::Result<Affected> {
@@ -94,8 +100,9 @@ impl Mirror {
                 feeds
                     .into_iter()
                     .try_for_each(|feed| self.apply_one(Some(writer), feed, &mut affected))?;
-                let is_lost =
-                    self.kinds.values().any(|progress| matches!(progress, Progress::Lost(_)));
+                let is_lost = KINDS
+                    .iter()
+                    .any(|kind| matches!(self.kinds.get(kind), Some(Progress::Lost(_))));
                 let is_current = self.cluster().is_ok();
                 // Dated only along with other writes, or when it matters, so that a quiet cluster costs none.
                 if (was_current && is_lost)
@@ -144,7 +151,8 @@ impl Mirror {
                 if let Some(Progress::Listing(sweep)) = self.kinds.get(&kind) {
                     copy.map(|writer| sweep.finish(writer, kind)).transpose()?;
                     self.kinds.insert(kind, Progress::Current);
-                    affected.everything = true;
+                    affected.everything |= kind != Kind::Capacity;
+                    affected.adverts = true;
                 }
             }
             Feed::Changed(change) => match (self.kinds.get_mut(&change.kind()), change, copy) {
@@ -195,6 +203,7 @@ impl Affected {
             Kind::Claim => self.volumes.extend(VolumeName::for_claim(uid)),
             Kind::Volume => self.volumes.extend(VolumeName::parse(&key.name)),
             Kind::Class | Kind::Node => self.everything = true,
+            Kind::Capacity => self.adverts = true,
             Kind::Event | Kind::Pool => {}
         }
     }

@@ -1,8 +1,10 @@
 //! The synchronous loop, and the threads that feed it and work for it.
 
 mod backoff;
+mod bookings;
 mod executor;
 mod facts;
+mod gauges;
 mod job;
 mod lanes;
 mod mirror;
@@ -18,11 +20,12 @@ mod survey;
 mod tests;
 
 pub use executor::Executor;
+pub use gauges::Gauge;
 pub use mirror::{Mirror, trim};
 pub use pools::{Pools, describe_pool};
 pub use reconciler::{Reconciler, Setup};
 pub use runner::{Handle, Runner};
-pub use status::{Operation, PoolStatus, Status};
+pub use status::{Operation, Status};
 
 /// Anything that the loop reacts to.
 pub enum Input {

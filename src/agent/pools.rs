@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::PoolStatus;
+use super::bookings::Bookings;
 use crate::api::Api;
 use crate::api::embedded::Embedded;
-use crate::model::{Export, Id, KnownPool, Node, Observation, Pool, Volume, keys};
-use crate::plan::{Health, PoolIndex, PoolView, Trace, expected_id};
+use crate::model::{Export, Id, KnownPool, Node, Observation, Pool, Record, Volume, keys};
+use crate::plan::{Health, PoolIndex, PoolView, Trace, Want, expected_id};
 use crate::pool::{Backends, Expect};
 use crate::store::index::{VOLUMES_BY_NODE, VOLUMES_BY_PATH, path_value};
 use crate::store::{self, Ledger, Store};
@@ -22,6 +22,7 @@ pub struct Pools {
     /// Where each pool is recorded as an object.
     local: Arc<Embedded>,
     lost: Vec<Id>,
+    pub bookings: Bookings,
 }
 
 impl Pools {
@@ -35,7 +36,13 @@ impl Pools {
             .filter(|pool| pool.is_lost)
             .map(|pool| pool.id)
             .collect();
-        Ok(Self { views: backends.configured().to_vec(), backends, local, lost })
+        Ok(Self {
+            views: backends.configured().to_vec(),
+            backends,
+            local,
+            lost,
+            bookings: Bookings::default(),
+        })
     }
 
     pub fn views(&self) -> &[PoolView] {
@@ -48,6 +55,40 @@ impl Pools {
 
     pub fn is_ready(&self, pool: PoolIndex) -> bool {
         self.views.get(pool).is_some_and(|view| matches!(view.health, Health::Ready(_)))
+    }
+
+    pub fn is_unobserved(&self, pool: PoolIndex) -> bool {
+        self.views.get(pool).is_some_and(|view| view.health == Health::Unobserved)
+    }
+
+    /// Whether the ledger alone says what the pool is, so that it can be looked at with no API.
+    pub fn is_known(&self, pool: PoolIndex, ledger: &Ledger) -> bool {
+        let is_it = |view: &PoolView| {
+            view.id.is_some()
+                || known_pools(ledger)
+                    .unwrap_or_default()
+                    .iter()
+                    .any(|known| known.root == view.root && !known.is_lost)
+        };
+        self.views.get(pool).is_some_and(is_it)
+    }
+
+    /// The pool that holds a record's volume, or that may once it has been looked at.
+    pub fn holding(&mut self, record: &Record) -> Option<PoolIndex> {
+        if let Some(export) = record
+            .export
+            .as_ref()
+            .filter(|export| !self.views.iter().any(|view| view.serves(export)))
+        {
+            self.open(export.clone()).ok()?;
+        }
+        let by_id = self
+            .views
+            .iter()
+            .position(|view| view.id.as_ref() == Some(&record.spec.placement.pool));
+        by_id.or_else(|| {
+            self.views.iter().position(|view| view.id.is_none() && view.holds(&record.source))
+        })
     }
 
     /// Adds a pool for an export that a class names.
@@ -164,13 +205,13 @@ impl Pools {
         let before = view.health.clone();
         view.observed_at = now;
         view.health = match (found, &before) {
-            (Ok(Observation { id, space, mount_warning }), _) => {
+            (Ok(Observation { id, space, limits, mount_warning }), _) => {
                 if !matches!(before, Health::Ready(_)) {
                     log::info!("pool {} is ready at {}", view.name, view.root);
                 }
                 // A disk that was given up may come back.
                 self.lost.retain(|lost| *lost != id);
-                (view.id, view.mount_warning) = (Some(id), mount_warning);
+                (view.id, view.limits, view.mount_warning) = (Some(id), limits, mount_warning);
                 Health::Ready(space)
             }
             (Err(why), Health::Unusable { since, .. }) => Health::Unusable { why, since: *since },
@@ -231,15 +272,31 @@ impl Pools {
         Ok(found)
     }
 
-    pub fn status(&self, ledger: &Ledger) -> Vec<PoolStatus> {
-        let status = |view: &PoolView| PoolStatus {
-            view: view.clone(),
-            tally: view.id.as_ref().map(|id| ledger.tally(id)).unwrap_or_default(),
-        };
+    /// Brings each pool's promises and bookings up to date.
+    pub fn balance(&mut self, ledger: &Ledger) {
+        for (pool, view) in self.views.iter_mut().enumerate() {
+            view.tally = view.id.as_ref().map(|id| ledger.tally(id)).unwrap_or_default();
+            view.pending_bytes = self.bookings.pending_bytes(pool);
+        }
+    }
+
+    /// Counts a record at once, since the ledger gets it only at the end of the step.
+    pub fn book(&mut self, pool: PoolIndex, old: Option<&Record>, new: &Record) {
+        let want =
+            Want { limit: new.spec.limit, size: new.spec.size, had: old.map(|old| old.spec.size) };
+        self.bookings.book(new.name(), pool, want.bytes());
+        if let Some(view) = self.views.get_mut(pool) {
+            view.tally.count(new, 1);
+            old.inspect(|old| view.tally.count(old, -1));
+            view.pending_bytes = view.pending_bytes.saturating_add(want.bytes());
+        }
+    }
+
+    pub fn status(&self) -> Vec<PoolView> {
         // By name, since classes may reach one export through different ports.
         let observed = self.views.iter().filter(|view| view.health != Health::Unobserved);
         observed
-            .map(|view| (&view.name, status(view)))
+            .map(|view| (&view.name, view.clone()))
             .collect::<BTreeMap<_, _>>()
             .into_values()
             .collect()

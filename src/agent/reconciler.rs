@@ -3,9 +3,11 @@
 //! It starts no thread and waits on nothing but its own store, so a simulation can drive it.
 
 mod act;
+mod advertise;
 mod conclude;
 mod look;
 mod obey;
+mod tend;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,14 +21,16 @@ use super::survey::Survey;
 use super::{Input, Mirror, Operation, Pools, Status, facts};
 use crate::host::Clock;
 use crate::model::{
-    Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Record, Typed, VolumeName,
+    Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Typed, VolumeName,
 };
-use crate::plan::{self, Facts, Plan, PoolIndex, Site};
+use crate::plan::{self, Facts, Original, Plan, PoolIndex, Site};
 use crate::store::{self, Ledger};
 
 /// After a power cut, commands should still find this node's volumes while the API server is away.
 /// Other nodes' changes are not worth a sync, and one serves a whole burst.
 const SYNC_AFTER: Duration = Duration::from_millis(500);
+
+const DEFERRAL: Duration = Duration::from_millis(100);
 
 /// What a step asks of whoever drives it.
 #[derive(Default)]
@@ -53,6 +57,8 @@ pub struct Reconciler {
     ledger: Ledger,
     pools: Pools,
     looks: look::Looks,
+    rounds: tend::Rounds,
+    adverts: advertise::Adverts,
     is_agent: bool,
     node: Option<Node>,
     queue: Queue,
@@ -76,6 +82,7 @@ pub struct Reconciler {
 pub struct Setup {
     pub identity: Identity,
     pub ids: IdMaps,
+    pub usage_interval: Duration,
     /// If not, it lasts for one command.
     pub is_agent: bool,
     pub mirror: Mirror,
@@ -87,12 +94,14 @@ pub struct Setup {
 
 impl Reconciler {
     pub fn new(
-        Setup { identity, ids, is_agent, mirror, ledger, pools, clock, random }: Setup,
+        Setup { identity, ids, usage_interval, is_agent, mirror, ledger, pools, clock, random }: Setup,
     ) -> Self {
         Self {
             node_name: identity.node,
             is_agent,
             looks: look::Looks::new(is_agent),
+            rounds: tend::Rounds::new(is_agent, usage_interval, &ledger),
+            adverts: advertise::Adverts::default(),
             mode: identity.mode,
             ids,
             waiting: BTreeMap::new(),
@@ -151,12 +160,10 @@ impl Reconciler {
 
     /// When the next step is due, by the clock, if no input comes first.
     pub fn next_due(&self) -> Option<Duration> {
-        self.mirror.cluster().ok()?;
         let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
-        [survey, self.queue.next_due(), self.looks.next_due(), self.sync_at]
-            .into_iter()
-            .flatten()
-            .min()
+        let planning = [survey, self.queue.next_due(), self.adverts.next_due(), self.sync_at];
+        let planning = planning.into_iter().filter(|_| self.mirror.cluster().is_ok());
+        planning.chain([self.looks.next_due(), self.rounds.next_due()]).flatten().min()
     }
 
     fn status(&self) -> Status {
@@ -171,7 +178,8 @@ impl Reconciler {
             tallies: self.ledger.tallies(),
             waiting_for,
             config_complaint: self.config_complaint.clone(),
-            pools: self.pools.status(&self.ledger),
+            pools: self.pools.status(),
+            gauges: self.rounds.gauges.clone(),
             orphans: self.ledger.orphans(),
             counters: self.counters.clone(),
         }
@@ -184,9 +192,16 @@ impl Reconciler {
     /// Fails only when the cache does.
     fn reconcile(&mut self, affected: super::mirror::Affected) -> store::Result<()> {
         self.is_shaken |= affected.everything;
-        // A survey follows every list, so no change is lost by returning here.
-        let Ok(cluster) = self.mirror.cluster().cloned() else { return Ok(()) };
+        if affected.adverts {
+            self.adverts.hasten();
+        }
         let now = self.clock.now();
+        let Ok(cluster) = self.mirror.cluster().cloned() else {
+            self.look_where_due(now);
+            self.tend_where_due(now);
+            // A survey follows every list, so no change is lost by returning here.
+            return Ok(());
+        };
         if std::mem::take(&mut self.is_shaken) {
             self.take_stock()?;
         }
@@ -199,6 +214,7 @@ impl Reconciler {
             self.mirror.store().sync()?;
         }
         self.look_where_due(now);
+        self.tend_where_due(now);
         while let Some(name) = self.queue.pop(now) {
             if let Err(error) = self.plan(&name, &cluster, now) {
                 self.answer(&name, &Err(error.to_string()));
@@ -206,7 +222,7 @@ impl Reconciler {
                 self.fail_unless_alone(error)?;
             }
         }
-        Ok(())
+        self.advertise_if_due(&cluster, now)
     }
 
     /// A cache can be refilled. The embedded API's tables cannot, so one bad row must not stop the rest.
@@ -227,6 +243,7 @@ impl Reconciler {
             self.looks.hasten();
         }
         self.node = node;
+        self.adverts.hasten();
         self.queue.wake_all();
         self.survey = Survey::START;
         Ok(())
@@ -255,8 +272,8 @@ impl Reconciler {
     }
 
     fn plan(&mut self, name: &VolumeName, cluster: &Id, now: Duration) -> store::Result<()> {
-        let record = match self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())) {
-            Ok(record) => record,
+        let entries = match self.ledger.read(|ledger| facts::look_up(ledger, name)) {
+            Ok(entries) => entries,
             Err(error) => {
                 log::error!("cannot plan for volume {name}: {error}");
                 self.answer(name, &Err(error.to_string()));
@@ -265,29 +282,29 @@ impl Reconciler {
             }
         };
         let waited = |actor| self.queue.waited(name, actor, now);
-        let facts = self
+        let mut facts = self
             .mirror
             .store()
-            .read(|cache| facts::gather(cache, &self.node_name, name, record, waited))?;
-        let site = Site {
-            node_name: &self.node_name,
-            node: self.node.as_ref(),
-            cluster,
-            pools: self.pools.views(),
-            mode: self.mode,
-            lost_pools: self.pools.lost(),
-            ids: &self.ids,
-            now,
-        };
+            .read(|cache| facts::gather(cache, &self.node_name, name, entries, waited))?;
+        if let Some(Original { volume: Some(volume), record, .. }) = &mut facts.original {
+            *record = self.ledger.read(|ledger| ledger.get(&volume.meta.name)).ok().flatten();
+        }
+        self.rounds.follow(&facts, now);
+        if facts.class.is_some()
+            && facts.claim.as_ref().is_some_and(|claim| claim.selected_node().is_none())
+        {
+            self.adverts.hasten();
+        }
         self.counters.plans += 1;
         if facts.record.is_some() && self.mode == Mode::Cluster {
             self.sync_at.get_or_insert(now + SYNC_AFTER);
         }
-        match plan::plan(site, &facts) {
+        match plan::plan(self.site(cluster, now), &facts) {
             Plan::Nothing => {
                 self.answer(name, &Ok(()));
                 self.queue.settle(facts.name, now)
             }
+            Plan::Defer => self.queue.sleep(facts.name, now + DEFERRAL),
             Plan::Yield(delay) => {
                 self.answer(name, &Err("another node has the first turn".to_owned()));
                 self.queue.sleep(facts.name, now + delay)
@@ -298,6 +315,19 @@ impl Reconciler {
             Plan::Act(action) => self.act(&facts, action, now),
         }
         Ok(())
+    }
+
+    fn site<'a>(&'a self, cluster: &'a Id, now: Duration) -> Site<'a> {
+        Site {
+            node_name: &self.node_name,
+            node: self.node.as_ref(),
+            cluster,
+            pools: self.pools.views(),
+            mode: self.mode,
+            lost_pools: self.pools.lost(),
+            ids: &self.ids,
+            now,
+        }
     }
 
     fn block(&mut self, name: VolumeName, notice: Notice, now: Duration) {

@@ -14,7 +14,7 @@ use super::mirror::KINDS;
 use super::reflector::Reflector;
 use super::{Executor, Input, Order, Reconciler, Status};
 use crate::api::Query;
-use crate::model::{Identity, Kind, Mode};
+use crate::model::{Capacity, Identity, Kind, Mode};
 
 /// Bounds the channel into the loop, and with it the size of one step.
 const MOST_INPUTS: usize = 256;
@@ -82,14 +82,21 @@ impl Runner {
             inputs,
             generation: Arc::default(),
         };
-        for kind in KINDS {
+        let query = |kind| match kind {
+            Kind::Node => Query::named(kind, &identity.node),
+            Kind::Capacity => Query {
+                namespace: Some(Capacity::NAMESPACE.to_owned()),
+                labels: Capacity::of_node(&identity.node),
+                ..Query::all(kind)
+            },
+            _ => Query::all(kind),
+        };
+        for kind in
+            KINDS.into_iter().chain((identity.mode == Mode::Cluster).then_some(Kind::Capacity))
+        {
             let reflector = Reflector {
                 api: Arc::clone(&runner.executor.api),
-                query: if kind == Kind::Node {
-                    Query::named(kind, &identity.node)
-                } else {
-                    Query::all(kind)
-                },
+                query: query(kind),
                 is_direct: identity.mode == Mode::Standalone,
                 inputs: runner.handle.0.clone(),
                 generation: Arc::clone(&runner.generation),

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::Id;
+use super::gauges::Gauges;
+use crate::model::{Id, Tally};
 use crate::plan::PoolView;
-use crate::store::{Store, Tally};
+use crate::store::Store;
 
 /// One action from its first step to its last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,12 +50,6 @@ pub struct Counters {
     pub operations: BTreeMap<Operation, Attempts>,
 }
 
-#[derive(Clone, Debug)]
-pub struct PoolStatus {
-    pub view: PoolView,
-    pub tally: Tally,
-}
-
 #[derive(Clone)]
 pub struct Status {
     /// Where the loop reads its objects.
@@ -63,7 +58,8 @@ pub struct Status {
     pub tallies: BTreeMap<Id, Tally>,
     /// Why claims are not being served, if they are not.
     pub waiting_for: Option<String>,
-    pub pools: Vec<PoolStatus>,
+    pub pools: Vec<PoolView>,
+    pub gauges: Gauges,
     /// Why the latest config is not the one in force, if it is not.
     pub config_complaint: Option<String>,
     pub orphans: u64,

@@ -56,6 +56,7 @@ fn a_simulation_drives_a_claim_through_an_hour_without_its_disk() {
     let mut reconciler = Reconciler::new(Setup {
         identity,
         ids: config.ids.clone(),
+        usage_interval: config.usage_interval,
         is_agent: true,
         mirror: Mirror::of_own(store, clock.clone()),
         pools: Pools::new(backends.clone(), api.clone(), &ledger).unwrap(),
@@ -64,7 +65,13 @@ fn a_simulation_drives_a_claim_through_an_hour_without_its_disk() {
         random: fastrand::Rng::with_seed(1),
     });
     let api: Arc<dyn Api> = api;
-    let executor = Executor { api: api.clone(), journal: None, backends, clock: clock.clone() };
+    let executor = Executor {
+        api: api.clone(),
+        journal: None,
+        backends,
+        clock: clock.clone(),
+        is_stopped: false.into(),
+    };
     let mut run_for = |length| {
         let end = clock.now() + length;
         while clock.now() < end {

@@ -11,7 +11,9 @@ const NAMESPACE: &str = "metadata.namespace";
 /// The fields that a kind can be selected by. They are those of the real API server.
 fn selectable(kind: Kind) -> &'static [&'static str] {
     match kind {
-        Kind::Claim | Kind::Volume | Kind::Class | Kind::Node => &[NAME, NAMESPACE],
+        Kind::Claim | Kind::Volume | Kind::Class | Kind::Node | Kind::Capacity => {
+            &[NAME, NAMESPACE]
+        }
         Kind::Pool => &[NAME, NAMESPACE, "nodeName", "driverName"],
         Kind::Event => &[
             NAME,

@@ -5,7 +5,7 @@ mod pattern;
 
 use crate::model::names::{OWNED_DIRECTORY, VOLUMES_DIRECTORY};
 use crate::model::{Access, AccessModes, Claim, Class, Owner, Quantity, RelativePath, UnmappedId};
-use crate::model::{Export, Mode, OnDelete, Source, VolumeMode, VolumeName, keys};
+use crate::model::{Enforce, Export, Mode, OnDelete, Source, VolumeMode, VolumeName, keys};
 use parameters::{Parameters, parse_id, parse_mode};
 
 /// Where a class puts its volumes.
@@ -23,6 +23,7 @@ pub struct Request {
     pub target: Target,
     directory: RelativePath,
     pub size: Quantity,
+    pub enforce: Enforce,
     pub access: Access,
     pub on_delete: OnDelete,
 }
@@ -84,9 +85,11 @@ pub enum Refusal {
     #[error("class {class}: {problem}")]
     Export { class: String, problem: String },
     #[error(
-        "the class has enforce: always, and holdall cannot limit a volume's size; use a class with enforce: auto"
+        "the class has enforce: always, and holdall cannot limit a size on shared storage; use a class with enforce: auto"
     )]
     Enforce,
+    #[error("claim {claim} cannot be cloned: {why}")]
+    Clone { claim: String, why: String },
     #[error("class {class} has an unknown parameter {name:?}; {advice}")]
     UnknownParameter { class: String, name: String, advice: String },
     #[error("the claim has an unknown annotation {name:?}; {advice}")]
@@ -102,18 +105,21 @@ pub fn target_of(class: &Class) -> Result<Target, Refusal> {
     Parameters::parse(class).map(|parameters| parameters.target)
 }
 
+pub fn enforcement_of(class: &Class) -> Result<Enforce, Refusal> {
+    Parameters::parse(class).map(|parameters| parameters.enforce)
+}
+
 pub fn request(claim: &Claim, class: &Class, name: &VolumeName) -> Result<Request, Refusal> {
     refuse_unsupported(claim)?;
-    let Parameters { target, must_enforce, pattern, access, on_delete } = Parameters::parse(class)?;
-    if must_enforce {
-        return Err(Refusal::Enforce);
-    }
+    let Parameters { target, enforce, pattern, access, on_delete } = Parameters::parse(class)?;
+
     Ok(Request {
         target,
         directory: pattern
             .directory([&claim.meta.namespace, &claim.meta.name, name.as_str()])
             .map_err(Refusal::Directory)?,
         size: claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?,
+        enforce,
         access: override_access(claim, access)?,
         on_delete,
     })
@@ -126,7 +132,7 @@ fn refuse_unsupported(claim: &Claim) -> Result<(), Refusal> {
         Err(Refusal::Selector)
     } else if claim.attributes_class.is_some() {
         Err(Refusal::AttributesClass)
-    } else if let Some(source) = &claim.data_source {
+    } else if let Some(source) = claim.data_source.as_ref().filter(|source| !source.is_claim()) {
         Err(Refusal::DataSource(source.kind.clone()))
     } else {
         Ok(())

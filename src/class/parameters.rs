@@ -3,14 +3,14 @@
 use super::pattern::Pattern;
 use super::{Refusal, Target, bad_value};
 use crate::model::names::is_dns_label;
-use crate::model::{Access, Class, Export, OnDelete, Owner, spelling_advice};
+use crate::model::{Access, Class, Enforce, Export, OnDelete, by_spelling, spelling_advice};
 
 const NAMES: [&str; 9] =
     ["pool", "server", "share", "enforce", "pathPattern", "uid", "gid", "mode", "onDelete"];
 
 pub struct Parameters {
     pub target: Target,
-    pub must_enforce: bool,
+    pub enforce: Enforce,
     pub pattern: Pattern,
     pub access: Access,
     pub on_delete: OnDelete,
@@ -21,9 +21,9 @@ impl Parameters {
         let class_name = &class.meta.name;
         let mut parsed = Self {
             target: Target::AnyLocal,
-            must_enforce: false,
+            enforce: Enforce::Auto,
             pattern: Pattern::default(),
-            access: Access { owner: Owner::default(), mode: 0o777 },
+            access: Access::OPEN,
             on_delete: OnDelete::Delete,
         };
         for (name, value) in &class.parameters {
@@ -33,11 +33,7 @@ impl Parameters {
             match name.as_str() {
                 "pool" => parsed.target = parse_pool(value).map_err(bad)?,
                 "server" | "share" => {}
-                "enforce" => {
-                    parsed.must_enforce =
-                        choose(value, [("auto", false), ("always", true), ("never", false)])
-                            .map_err(bad)?
-                }
+                "enforce" => parsed.enforce = choose(value, Enforce::SPELLINGS).map_err(bad)?,
                 "pathPattern" => parsed.pattern = Pattern::parse(value).map_err(bad)?,
                 "uid" => parsed.access.owner.uid = Some(parse_id(value).map_err(bad)?),
                 "gid" => parsed.access.owner.gid = Some(parse_id(value).map_err(bad)?),
@@ -75,8 +71,7 @@ fn parse_pool(text: &str) -> Result<Target, String> {
 }
 
 fn choose<T: Copy, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
-    let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
-    chosen.ok_or_else(|| spelling_advice(text, &choices.map(|(name, _)| name)))
+    by_spelling(&choices, text).ok_or_else(|| spelling_advice(text, &choices.map(|(name, _)| name)))
 }
 
 pub fn parse_id(text: &str) -> Result<u32, String> {

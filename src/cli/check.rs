@@ -10,7 +10,7 @@ use crate::api::{Api, ApiError, Query};
 use crate::config::{ClusterConfig, Config};
 use crate::control::protocol::{Reply, Request};
 use crate::install::{PERMISSIONS, resource};
-use crate::model::{Class, Kind, Mode, Node, Pool, keys};
+use crate::model::{Class, Enforce, Kind, Limits, Mode, Node, Pool, keys};
 use crate::pool::Concern;
 use crate::store::Intent;
 
@@ -151,6 +151,7 @@ fn check_pools(report: &mut Report, session: &Session<'_>) -> Result {
         let (name, location) = (format!("pool {}", pool.meta.name), &pool.location);
         for concern in &concerns {
             match concern {
+                Concern::Enforcement(limits) => check_limits(report, &pool.meta.name, limits),
                 Concern::Failure(why) => {
                     report.add(Level::Failed, &name, why, "check its disk and its permissions")
                 }
@@ -184,8 +185,23 @@ fn check_pools(report: &mut Report, session: &Session<'_>) -> Result {
             (_, why) => report.add(Level::Failed, &name, why, "check its disk and its permissions"),
         }
     }
-    report.ok("enforcement", "volumes are plain directories, so their sizes are not enforced");
     Ok(())
+}
+
+fn check_limits(report: &mut Report, pool: &str, limits: &Limits) {
+    let detail = match (&limits.quota, limits.choose(Enforce::Always)) {
+        (Ok(()), _) => {
+            "every size is enforced by a project quota, unless its class has enforce: never"
+                .to_owned()
+        }
+        (Err(why), Ok(_)) => format!(
+            "with enforce: always a volume is an image, and otherwise a plain directory, since {why}"
+        ),
+        (_, Err(why)) => {
+            format!("volumes are plain directories, and enforce: always is refused, since {why}")
+        }
+    };
+    report.ok("enforcement", format!("in pool {pool}, {detail}"));
 }
 
 fn check_cluster(report: &mut Report, cluster: &ClusterConfig, session: &Session<'_>) -> Result {

@@ -1,15 +1,21 @@
 //! `holdall describe`.
 
+use std::time::Duration;
+
 use super::output::{age, print, table};
 use super::rows::{self, Cell, Row, or_none, pairs, size, status};
 use super::session::Session;
 use super::target::{self, Namespace, Subject};
 use super::{Context, Failure, Result};
 use crate::api::Query;
-use crate::control::protocol::Request;
-use crate::host::mounts::Mounts;
-use crate::model::{Claim, ClaimPhase, Kind, Object, ObjectKey, Source, Volume, keys};
+use crate::class::enforcement_of;
+use crate::control::protocol::{Reply, Request};
+use crate::model::{
+    Claim, ClaimPhase, Class, Enforce, Kind, Limit, Object, ObjectKey, Quantity, Volume, keys,
+};
 use crate::store::Intent;
+
+const USAGE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,8 +52,8 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
 fn describe(session: &Session<'_>, object: &Object) -> Result<String> {
     let mut cells = match object {
         Object::Claim(claim) => of_claim(session, claim)?,
-        Object::Volume(volume) => of_volume(volume),
-        other => every_column(rows::of_object(other)),
+        Object::Volume(volume) => of_volume(session, volume)?,
+        other => every_column(rows::of_object(other, None)),
     };
     let meta = object.meta();
     cells.push(("Labels", pairs(&meta.labels)));
@@ -58,7 +64,7 @@ fn describe(session: &Session<'_>, object: &Object) -> Result<String> {
     rows::sort_events(&mut events);
     cells.push(("Events", if events.is_empty() { "<none>" } else { "" }.to_owned()));
     let columns = |event| {
-        rows::of_object(event)
+        rows::of_object(event, None)
             .cells
             .into_iter()
             .filter(|(heading, _)| *heading != "OBJECT")
@@ -102,7 +108,13 @@ fn of_claim(session: &Session<'_>, claim: &Claim) -> Result<Vec<Cell>> {
         ("Age", age(claim.meta.created)),
     ];
     match session.standing(Request::Standing(key))? {
-        Ok(place) => cells.extend(of_storage(&place.source)),
+        Ok(_) => {
+            for volume in session
+                .all(Query::named(Kind::Volume, claim.volume_name.as_deref().unwrap_or_default()))?
+            {
+                cells.extend(of_storage(session, &volume)?);
+            }
+        }
         Err(why) => cells.push((
             if claim.phase == ClaimPhase::Pending { "Waiting" } else { "Unavailable" },
             why,
@@ -111,7 +123,7 @@ fn of_claim(session: &Session<'_>, claim: &Claim) -> Result<Vec<Cell>> {
     Ok(cells)
 }
 
-fn of_volume(volume: &Volume) -> Vec<Cell> {
+fn of_volume(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
     let terms = volume.affinity.iter().flat_map(|affinity| &affinity.0).map(ToString::to_string);
     let mut cells = vec![
         ("Name", volume.meta.name.clone()),
@@ -125,22 +137,40 @@ fn of_volume(volume: &Volume) -> Vec<Cell> {
         ("Pool", or_none(volume.meta.annotation(keys::POOL))),
         ("Age", age(volume.meta.created)),
     ];
-    cells.extend(volume.source.iter().flat_map(of_storage));
-    cells
+    cells.extend(of_storage(session, volume)?);
+    Ok(cells)
 }
 
-fn of_storage(source: &Source) -> Vec<Cell> {
-    let mounts = Mounts::read().ok();
-    let user =
-        mounts.as_ref().zip(source.local_path()).and_then(|(mounts, path)| mounts.user_of(path));
-    vec![
+fn of_storage(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
+    let Some(source) = &volume.source else { return Ok(Vec::new()) };
+    let users =
+        source.local_path().map(|path| session.ask(Request::User(path.into()))).transpose()?;
+    let user = users
+        .into_iter()
+        .flatten()
+        .find_map(|reply| if let Reply::User(user) = reply { Some(user) } else { None });
+    let used =
+        session.usage(vec![volume.meta.name.clone()], USAGE_PATIENCE)?.pop_first().map_or_else(
+            || "<unknown>".to_owned(),
+            |(_, usage)| format!("{} in {} inodes", Quantity(usage.bytes).rounded(), usage.inodes),
+        );
+    Ok(vec![
         ("Path", source.to_string()),
-        ("Size Enforced", "no: it is a plain directory, and can fill its file system".to_owned()),
-        (
-            "Used By",
-            or_none(user.map(|(process, point)| {
-                format!("process {process}, which has it mounted at {}", point.display())
-            })),
-        ),
-    ]
+        ("Size Enforced", enforcement(session, volume)?),
+        ("Used", used),
+        ("Used By", or_none(user)),
+    ])
+}
+
+fn enforcement(session: &Session<'_>, volume: &Volume) -> Result<String> {
+    let class = session.all::<Class>(Query::named(Kind::Class, &volume.class_name))?.pop();
+    let why = match (volume.limit(), class.and_then(|class| enforcement_of(&class).ok())) {
+   (Limit::Quota, _) => return Ok("yes, by a project quota, which its file system has turned on".to_owned()),
+   (Limit::Image, _) => return Ok("yes, by an image, since its class has enforce: always and its pool had no project quota".to_owned()),
+   _ if volume.owner().is_none() => "holdall did not make it",
+   _ if volume.is_shared() => "it is on shared storage",
+   (_, Some(Enforce::Never)) => "its class does not ask for a limit",
+   _ => "its pool had no project quota when it was made",
+ };
+    Ok(format!("no, since {why}: it is a plain directory, and can fill its file system"))
 }

@@ -1,5 +1,8 @@
 //! `holdall get`.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::output::{self, note, table};
@@ -8,8 +11,11 @@ use super::session::Session;
 use super::target::{self, Namespace, Subject, short_name};
 use super::{Context, Failure, Result, conclude};
 use crate::api::{Query, wire};
-use crate::model::{FieldSelector, Kind, Object, Record, Selector, Stage};
+use crate::model::{FieldSelector, Kind, Object, Record, Selector, Stage, Usage};
 use crate::store::Intent;
+
+/// A list should not wait for the walk of a large volume.
+const USAGE_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,7 +50,8 @@ enum Format {
 }
 
 enum Item {
-    Object(Object),
+    /// With what it holds, if it is a volume.
+    Object(Object, Option<Usage>),
     Leftover(&'static str, Box<Record>),
 }
 
@@ -126,7 +133,19 @@ fn objects(
         objects.extend(session.objects(Query { fields, ..query.clone() })?);
     }
     rows::sort_events(&mut objects);
-    Ok(objects.into_iter().map(Item::Object).collect())
+    let mut usage = if kind == Kind::Volume && arguments.output != Some(Format::Name) {
+        session.usage(
+            objects.iter().map(|volume| volume.meta().name.clone()).collect(),
+            USAGE_PATIENCE,
+        )?
+    } else {
+        BTreeMap::new()
+    };
+    let item = |object: Object| {
+        let usage = usage.remove(&object.meta().name);
+        Item::Object(object, usage)
+    };
+    Ok(objects.into_iter().map(item).collect())
 }
 
 fn leftovers(
@@ -151,7 +170,9 @@ fn leftovers(
 fn tabulate(items: &[Item], arguments: &Arguments) -> String {
     let cells = |item: &Item| {
         let (namespace, Row { mut cells, wide }) = match item {
-            Item::Object(object) => (object.meta().namespace.as_str(), rows::of_object(object)),
+            Item::Object(object, usage) => {
+                (object.meta().namespace.as_str(), rows::of_object(object, *usage))
+            }
             Item::Leftover(_, record) => ("", rows::of_record(record)),
         };
         if arguments.all_namespaces && !namespace.is_empty() {
@@ -168,21 +189,30 @@ fn tabulate(items: &[Item], arguments: &Arguments) -> String {
 impl Item {
     fn name(&self) -> &str {
         match self {
-            Self::Object(object) => &object.meta().name,
+            Self::Object(object, _) => &object.meta().name,
             Self::Leftover(_, record) => record.name().as_str(),
         }
     }
 
     fn short_name(&self) -> String {
         match self {
-            Self::Object(object) => short_name(&object.key()),
+            Self::Object(object, _) => short_name(&object.key()),
             Self::Leftover(kind, record) => format!("{}/{}", kind.to_lowercase(), record.name()),
         }
     }
 
     fn json(&self) -> Value {
         match self {
-            Self::Object(object) => wire::encode(object),
+            Self::Object(object, usage) => {
+                let mut json = wire::encode(object);
+                if let Some((usage, Value::Object(status))) = usage.zip(json.get_mut("status")) {
+                    status.extend(
+                        [("usedBytes", usage.bytes), ("usedInodes", usage.inodes)]
+                            .map(|(name, count)| (name.to_owned(), count.into())),
+                    );
+                }
+                json
+            }
             Self::Leftover(kind, record) => json!({
                 "apiVersion": wire::api_version(Kind::Pool),
                 "kind": kind,

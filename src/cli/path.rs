@@ -21,7 +21,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
         let is_waiting =
             Claim::from_object(session.one(&key)?).is_some_and(|claim| claim.wants_volume());
         let should_provision = is_waiting && session.about.mode == Mode::Standalone;
-        (!should_provision).then(|| session.standing(Request::Standing(key.clone()))).transpose()
+        (!should_provision).then(|| session.standing(Request::Ready(key.clone()))).transpose()
     })?;
     let standing = match found {
         Some(standing) => standing,

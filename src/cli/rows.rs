@@ -1,7 +1,9 @@
 //! The columns of each kind.
 
 use super::output::age;
-use crate::model::{Claim, Class, Event, Meta, Object, Pool, Quantity, Record, Volume, keys};
+use crate::model::{
+    Claim, Class, Event, Meta, Object, Pool, Quantity, Record, Usage, Volume, keys,
+};
 
 /// A column's heading and one row's value in it.
 pub type Cell = (&'static str, String);
@@ -50,15 +52,16 @@ pub fn status(meta: &Meta, phase: impl std::fmt::Display) -> String {
     if meta.is_terminating() { "Terminating".to_owned() } else { phase.to_string() }
 }
 
-pub fn of_object(object: &Object) -> Row {
+/// `usage` is for a volume.
+pub fn of_object(object: &Object, usage: Option<Usage>) -> Row {
     match object {
         Object::Claim(claim) => of_claim(claim),
-        Object::Volume(volume) => of_volume(volume),
+        Object::Volume(volume) => of_volume(volume, usage),
         Object::Class(class) => of_class(class),
         Object::Pool(pool) => of_pool(pool),
         Object::Event(event) => of_event(event),
-        Object::Node(node) => {
-            Row { cells: vec![("NAME", node.meta.name.clone())], wide: Vec::new() }
+        Object::Node(_) | Object::Capacity(_) => {
+            Row { cells: vec![("NAME", object.meta().name.clone())], wide: Vec::new() }
         }
     }
 }
@@ -81,10 +84,14 @@ fn of_claim(claim: &Claim) -> Row {
     Row { cells, wide }
 }
 
-fn of_volume(volume: &Volume) -> Row {
+fn of_volume(volume: &Volume, usage: Option<Usage>) -> Row {
     let cells = vec![
         ("NAME", volume.meta.name.clone()),
         ("CAPACITY", size(volume.capacity)),
+        (
+            "USED",
+            usage.map_or_else(|| "<unknown>".to_owned(), |usage| Quantity(usage.bytes).rounded()),
+        ),
         ("ACCESS MODES", volume.access_modes.abbreviated()),
         ("RECLAIM POLICY", volume.policy.to_string()),
         ("STATUS", status(&volume.meta, volume.phase)),
@@ -95,6 +102,7 @@ fn of_volume(volume: &Volume) -> Row {
     let wide = vec![
         ("NODE", or_none(volume.owner())),
         ("POOL", or_none(volume.meta.annotation(keys::POOL))),
+        ("LIMIT", or_none(volume.meta.annotation(keys::LIMIT))),
         ("PATH", or_none(volume.source.as_ref())),
     ];
     Row { cells, wide }

@@ -1,6 +1,8 @@
 //! A command's dealings with the agent or the store.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::output::{age, note};
 use super::target::Subject;
@@ -8,7 +10,7 @@ use super::{Failure, Result};
 use crate::api::Query;
 use crate::config::Config;
 use crate::control::protocol::{About, Counter, Place, Reply, Request};
-use crate::model::{Mode, Object, ObjectKey, Record, Stage, Typed};
+use crate::model::{Mode, Object, ObjectKey, Record, Stage, Typed, Usage};
 use crate::pool::Drivers;
 use crate::service;
 use crate::store::Intent;
@@ -125,6 +127,22 @@ impl Session<'_> {
             .into_iter()
             .find_map(standing)
             .unwrap_or_else(|| Err("the agent did not say".to_owned())))
+    }
+
+    /// What each of the volumes holds, if this node can tell within `patience`.
+    pub fn usage(
+        &self,
+        volumes: Vec<String>,
+        patience: Duration,
+    ) -> Result<BTreeMap<String, Usage>> {
+        let reading = |reply| {
+            if let Reply::Usage(name, usage) = reply {
+                Some((name.to_string(), usage))
+            } else {
+                None
+            }
+        };
+        Ok(self.ask(Request::Usage(volumes, patience))?.into_iter().filter_map(reading).collect())
     }
 
     pub fn not_found(&self, what: impl std::fmt::Display) -> String {

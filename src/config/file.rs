@@ -14,6 +14,7 @@ type Text = Option<Spanned<String>>;
 pub struct File {
     pub node_name: Text,
     pub state_dir: Text,
+    pub usage_interval: Text,
     pub cluster: Option<Cluster>,
     pub http: Http,
     pub pools: BTreeMap<Spanned<String>, Pool>,

@@ -10,6 +10,7 @@ mod tests;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use pools::{Anchor, DIRECTORY_DRIVER, Location, NFS_DRIVER, PoolConfig, PoolDirectory};
 use source::Source;
@@ -33,6 +34,7 @@ pub struct Config {
     /// Whether the file itself gives that name.
     pub(crate) is_node_named: bool,
     pub(crate) state_dir: PathBuf,
+    pub(crate) usage_interval: Duration,
     pub(crate) cluster: Option<ClusterConfig>,
     pub(crate) listen: Option<SocketAddr>,
     /// In the file's order, which is the order in which they are filled.
@@ -132,6 +134,11 @@ impl Config {
                 .listen
                 .map(|listen| source.check(&listen, |text| parse_listen(text)))
                 .transpose()?,
+            usage_interval: file
+                .usage_interval
+                .map(|text| source.check(&text, |text| parse_duration(text)))
+                .transpose()?
+                .unwrap_or(Duration::from_hours(1)),
             classes: classes::resolve(&source, file.classes, &pools, mode)?,
             pools,
             store: StoreConfig::resolve(&source, file.store, &state_dir)?,
@@ -175,6 +182,13 @@ fn node_name(source: &Source<'_>, written: Option<Spanned<String>>) -> Result<St
     let name =
         std::env::var("NODE_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(host_name);
     check(&name).map_err(|problem| source.whole().error(problem))
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(1)..=Duration::from_hours(24 * 3650);
+    let duration =
+        humantime::parse_duration(text).ok().filter(|duration| allowed.contains(duration));
+    duration.ok_or_else(|| format!("{text:?} is not a time from a second to ten years; write one like \"30m\", \"24h\" or \"7d\""))
 }
 
 fn parse_listen(text: &str) -> Result<SocketAddr, String> {

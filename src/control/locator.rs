@@ -31,13 +31,16 @@ impl Locator {
     /// the volume's, so it is found in no other pool.
     fn after_move(&self, volume: &str, source: &Source) -> Option<PathBuf> {
         let record = self.ledger.as_ref()?.read(|ledger| ledger.get::<Record>(volume)).ok()??;
-        let roots = self
+        let mut roots = self
             .pools
             .iter()
-            .filter_map(|pool| pool.root.local_path())
+            .map(|pool| &pool.root)
+            .filter(|root| root.local_path().is_some())
             .filter(|_| source.local_path().is_some() && record.source == *source);
         roots
-            .map(|root| root.join(record.spec.placement.directory.as_str()))
-            .find(|directory| directory.is_dir())
+            .find(|root| {
+                Path::new(root.path()).join(record.spec.placement.directory.as_str()).is_dir()
+            })
+            .map(|root| record.spec.source_in(root).path().into())
     }
 }

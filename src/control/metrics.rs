@@ -2,8 +2,9 @@
 
 use std::fmt::{Display, Write};
 
-use crate::agent::{Operation, PoolStatus, Status};
-use crate::plan::Health;
+use crate::agent::{Gauge, Operation, Status};
+use crate::model::Limit;
+use crate::plan::{Health, PoolView};
 
 #[derive(Default)]
 struct Page {
@@ -29,20 +30,38 @@ impl Page {
     }
 }
 
-type PoolGauge = (&'static str, &'static str, fn(&PoolStatus) -> Option<u128>);
+type PoolGauge = (&'static str, &'static str, fn(&PoolView) -> Option<u128>);
 
 const POOL_GAUGES: [PoolGauge; 4] = [
     ("pool_ready", "Whether the pool's storage is there.", |pool| {
-        Some(matches!(pool.view.health, Health::Ready(_)).into())
+        Some(matches!(pool.health, Health::Ready(_)).into())
     }),
     ("pool_capacity_bytes", "The most that the pool may promise.", |pool| {
-        pool.view.capacity().map(|size| size.0.into())
+        pool.capacity().map(|size| size.0.into())
     }),
     ("pool_available_bytes", "Free space beyond the pool's reserve.", |pool| {
-        pool.view.available().map(|size| size.0.into())
+        pool.available().map(|size| size.0.into())
     }),
-    ("pool_promised_bytes", "The sizes of the pool's volumes, added up.", |pool| {
+    ("pool_promised_bytes", "The enforced sizes of the pool's volumes, added up.", |pool| {
         Some(pool.tally.promised_bytes)
+    }),
+];
+
+type VolumeGauge = (&'static str, &'static str, fn(&Gauge) -> Option<u64>);
+
+const VOLUME_GAUGES: [VolumeGauge; 5] = [
+    ("volume_used_bytes", "The blocks that the volume's files take.", |gauge| {
+        Some(gauge.usage?.bytes)
+    }),
+    ("volume_used_inodes", "The volume's files, directories and links.", |gauge| {
+        Some(gauge.usage?.inodes)
+    }),
+    ("volume_capacity_bytes", "The volume's size.", |gauge| Some(gauge.size.0)),
+    ("volume_ready", "Whether the volume was there, and mounted, when last seen.", |gauge| {
+        Some((!gauge.is_unready).into())
+    }),
+    ("volume_enforced", "Whether the volume is kept to its size.", |gauge| {
+        Some((gauge.limit != Limit::None).into())
     }),
 ];
 
@@ -61,7 +80,22 @@ pub fn render(status: &Status) -> String {
     for (name, help, read) in POOL_GAUGES {
         page.family(name, "gauge", help);
         for (pool, value) in status.pools.iter().filter_map(|pool| Some((pool, read(pool)?))) {
-            page.sample("", &[("pool", &pool.view.name)], value);
+            page.sample("", &[("pool", &pool.name)], value);
+        }
+    }
+    for (name, help, read) in VOLUME_GAUGES {
+        page.family(name, "gauge", help);
+        for (claim, value) in status
+            .gauges
+            .lock()
+            .values()
+            .filter_map(|gauge| Some((&gauge.claim.as_ref()?.key, read(gauge)?)))
+        {
+            page.sample(
+                "",
+                &[("namespace", &claim.namespace), ("persistentvolumeclaim", &claim.name)],
+                value,
+            );
         }
     }
     page.family("orphans", "gauge", "Volumes whose data has outlived their PV.").sample(

@@ -1,10 +1,15 @@
 //! What commands ask, and what they are told.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::Query;
 use crate::api::embedded::Applied;
-use crate::model::{Mode, Object, ObjectKey, Pool, Record, Source, Stage, Timestamp, VolumeName};
+use crate::model::{
+    Mode, Object, ObjectKey, Pool, Record, Source, Stage, Timestamp, Usage, VolumeName,
+};
 
 use crate::pool::Concern;
 
@@ -21,6 +26,12 @@ pub enum Request {
     /// Orphans, or with [`Stage::Condemned`] all that is being destroyed.
     Leftovers(Stage),
     Standing(ObjectKey),
+    /// The same, once its image is mounted.
+    Ready(ObjectKey),
+    /// What these volumes hold, as far as can be told in this time.
+    Usage(Vec<String>, Duration),
+    /// Who has this volume's directory mounted.
+    User(PathBuf),
     /// Tries out every pool, and every export that a class names.
     Examine,
     Apply(Vec<Object>),
@@ -52,6 +63,9 @@ pub enum Reply {
     Standing(ObjectKey, Result<Place, String>),
     Deleted(ObjectKey, Fate),
     Examined(Box<Pool>, Vec<Concern>),
+    /// A later one for the same volume is more recent.
+    Usage(VolumeName, Usage),
+    User(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,5 +97,5 @@ pub enum Fate {
 pub struct Place {
     pub source: Source,
     /// `None` for an export that is not mounted on this machine.
-    pub directory: Option<std::path::PathBuf>,
+    pub directory: Option<PathBuf>,
 }

@@ -5,7 +5,6 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -18,6 +17,7 @@ use smol::{Async, Timer};
 
 use super::Desk;
 use super::protocol::{Counter, Reply, Request};
+use crate::host::device::path_of;
 
 /// Closed to other users, which keeps them from the socket whatever the umask.
 const DIRECTORY: &str = "control";
@@ -36,7 +36,7 @@ enum Frame {
 /// A socket's address holds only 107 bytes, so it is given by way of its open directory.
 fn with_address<T>(state_dir: &Path, use_it: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let directory = File::open(state_dir.join(DIRECTORY))?;
-    use_it(format!("/proc/self/fd/{}/agent.sock", directory.as_raw_fd()).as_ref())
+    use_it(&path_of(&directory).join("agent.sock"))
 }
 
 /// Only the holder of the state directory's lock may call this.

@@ -3,18 +3,21 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
+use super::device::path_of;
 use super::{Directory, Entry, SMALL_FILE_BYTES};
-use crate::model::{Access, Owner, Space};
+use crate::model::{Access, Owner, Space, Usage};
 
+/// Not the usual place in `/dev`, which is the node's own.
+pub const TERMINATION_LOG: &str = "/termination-log";
 /// Files of the kubelet's own, as the node and as a pod sees them.
-const KUBELET_FILES: [&str; 2] = ["/var/lib/kubelet/pods", "/dev/termination-log"];
+const KUBELET_FILES: [&str; 2] = ["/var/lib/kubelet/pods", TERMINATION_LOG];
 
 pub struct LocalDirectory(OwnedFd);
 
@@ -23,14 +26,14 @@ impl LocalDirectory {
         Ok(Self(fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?))
     }
 
-    /// Device numbers miss a bind mount, and `openat2` and mount ids need kernels newer than many
-    /// boards run. `rename` compares the mounts first on every kernel, and never renames `.`.
+    /// Opens a subdirectory on which a file system may be mounted.
+    pub fn across(parent: BorrowedFd<'_>, name: &str) -> io::Result<Self> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(Self(fs::openat(parent, component(name.as_ref())?, flags, Mode::empty())?))
+    }
+
     pub fn shares_mount_with(&self, other: &Self) -> io::Result<bool> {
-        match fs::renameat(&self.0, ".", &other.0, ".") {
-            Err(Errno::XDEV) => Ok(false),
-            Ok(()) | Err(Errno::BUSY) => Ok(true),
-            Err(error) => Err(error.into()),
-        }
+        share_a_mount(self.0.as_fd(), other.0.as_fd())
     }
 
     fn open_entry(&self, name: &OsStr, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
@@ -50,6 +53,16 @@ impl LocalDirectory {
         let mut names = path.iter();
         let last = component(names.next_back().unwrap_or_default())?;
         Ok((names.try_fold(Self(self.0.try_clone()?), |parent, name| parent.child(name))?, last))
+    }
+}
+
+/// Device numbers miss a bind mount, and `openat2` and mount ids need kernels newer than many
+/// boards run. `rename` compares the mounts first on every kernel, and never renames `.`.
+pub fn share_a_mount(one: BorrowedFd<'_>, other: BorrowedFd<'_>) -> io::Result<bool> {
+    match fs::renameat(one, ".", other, ".") {
+        Err(Errno::XDEV) => Ok(false),
+        Ok(()) | Err(Errno::BUSY) => Ok(true),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -78,7 +91,7 @@ impl Directory for LocalDirectory {
                 && !Mode::from_raw_mode(found.st_mode).contains(Mode::RWXU)
             {
                 // By descriptor, since the name could become a link meanwhile. `fchmod` takes no `O_PATH`.
-                fs::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), Mode::RWXU)?;
+                fs::chmod(path_of(&handle), Mode::RWXU)?;
             }
         }
         self.open(name)
@@ -162,9 +175,18 @@ impl Directory for LocalDirectory {
         Ok(Space {
             size_bytes: blocks.f_blocks.saturating_mul(blocks.f_frsize),
             available_bytes: blocks.f_bavail.saturating_mul(blocks.f_frsize),
+            owed_bytes: 0,
             holds_kubelet: KUBELET_FILES
                 .into_iter()
                 .any(|path| fs::stat(path).is_ok_and(|file| file.st_dev == device)),
         })
+    }
+
+    fn usage(&self, keep_going: &dyn Fn() -> bool) -> io::Result<Usage> {
+        super::tree::usage(self.0.as_fd(), keep_going)
+    }
+
+    fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        Ok(self.0.as_fd())
     }
 }

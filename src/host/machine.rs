@@ -10,7 +10,7 @@ use super::directory::LocalDirectory;
 use super::{Directory, Host};
 use crate::model::{Id, IdMaps, Owner, UnmappedId};
 
-/// Where a pod has the node's root directory, if a pool's disk is mounted at the top level.
+/// Where a pod has the node's root directory, or the parts of it that its config needs.
 pub const HOST_ROOT: &str = "/host";
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 
@@ -48,6 +48,10 @@ impl Host for Machine {
 
     fn is_volatile(&self, path: &Path) -> io::Result<bool> {
         Ok(rustix::fs::statfs(path)?.f_type == TMPFS_MAGIC)
+    }
+
+    fn node_root(&self) -> &Path {
+        self.pod_state_dir.as_ref().map_or("/", |_| HOST_ROOT).as_ref()
     }
 
     fn owner_on_host(&self, owner: Owner) -> Result<Owner, UnmappedId> {

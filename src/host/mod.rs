@@ -1,21 +1,28 @@
 //! The narrow seam to the machine.
 
 mod clock;
+pub mod device;
 mod directory;
+pub mod loops;
 mod machine;
+pub mod mke2fs;
 pub mod mounts;
 pub mod net;
+pub mod quota;
 pub mod state;
+mod sys;
+pub mod tree;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 pub use clock::{Clock, SystemClock};
-pub use directory::{component, mounted_there};
+pub use directory::{LocalDirectory, TERMINATION_LOG, component, mounted_there};
 pub use machine::{HOST_ROOT, Machine, random_bytes, random_id};
 
-use crate::model::{Access, Owner, Space, UnmappedId};
+use crate::model::{Access, Owner, Space, UnmappedId, Usage};
 
 /// All that a backend sees of the machine.
 pub trait Host: Send + Sync {
@@ -30,6 +37,9 @@ pub trait Host: Send + Sync {
 
     /// Whether what is stored at this path is lost at the next boot.
     fn is_volatile(&self, path: &Path) -> io::Result<bool>;
+
+    /// Where this process sees the node's root directory. In a pod that is not `/`.
+    fn node_root(&self) -> &Path;
 
     /// The host's ids for those that a container uses.
     fn owner_on_host(&self, owner: Owner) -> Result<Owner, UnmappedId>;
@@ -79,6 +89,14 @@ pub trait Directory {
 
     /// The room on its file system.
     fn space(&self) -> io::Result<Space>;
+
+    /// Adds up all that it holds, and writes nothing. It asks `keep_going` at each entry.
+    fn usage(&self, keep_going: &dyn Fn() -> bool) -> io::Result<Usage>;
+
+    /// Its descriptor, for limits and copies. Only a directory of this machine has one.
+    fn descriptor(&self) -> io::Result<BorrowedFd<'_>> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "it is not on this machine"))
+    }
 }
 
 /// The most that [`Directory::read_file`] returns.

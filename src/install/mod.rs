@@ -1,6 +1,7 @@
 //! The manifest that installs holdall in a cluster, from a config file alone.
 
 mod daemon_set;
+mod host_paths;
 mod pod_config;
 mod policy;
 mod rbac;
@@ -15,6 +16,7 @@ pub use rbac::{PERMISSIONS, resource};
 
 use crate::api::wire;
 use crate::config::ConfigError;
+use crate::model::keys;
 use crate::pool::Drivers;
 
 pub const DEFAULT_IMAGE: &str = concat!("holdall.internal/holdall:", env!("CARGO_PKG_VERSION"));
@@ -54,6 +56,8 @@ pub fn manifest(
         json!({"data": {"config.toml": pod.text}}),
     ));
     objects.push(daemon_set::object(&pod, options));
+    // No CSI driver runs. This has the scheduler go by the room that each agent publishes.
+    objects.push(json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": keys::PROVISIONER}, "spec": {"attachRequired": false, "storageCapacity": true}}));
     objects.extend(pod.config.classes.iter().map(|class| wire::encode(&class.clone().into())));
     Ok(Manifest { objects, notes: pod.notes })
 }

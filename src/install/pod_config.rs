@@ -55,6 +55,6 @@ pub fn derive(text: &str, path: &Path, host_network: bool) -> Result<PodConfig, 
     );
     let text = toml::to_string(&table).map_err(|error| failed(&error))?;
     let config = Config::parse_portable(&text, path)?;
-    notes.extend(super::daemon_set::warnings(&config));
+    notes.extend(super::host_paths::warnings(&config));
     Ok(PodConfig { text, config, listen, needs_host_network, notes })
 }

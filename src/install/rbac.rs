@@ -12,11 +12,12 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 type Permission = (Kind, Option<&'static str>, &'static [&'static str]);
 
 /// Besides these, it reads the namespace `kube-system`.
-pub const PERMISSIONS: [Permission; 6] = [
+pub const PERMISSIONS: [Permission; 7] = [
     (Kind::Volume, None, &["get", "list", "watch", "create", "patch", "delete"]),
     (Kind::Claim, None, &["get", "list", "watch", "patch"]),
     (Kind::Claim, Some("status"), &["patch"]),
     (Kind::Class, None, &["list", "watch"]),
+    (Kind::Capacity, None, &["list", "watch", "create", "patch", "delete"]),
     (Kind::Node, None, &["list", "watch"]),
     (Kind::Event, None, &["create", "patch"]),
 ];

@@ -47,12 +47,14 @@ fn only_the_host_paths_that_the_config_needs_are_mounted() {
             "/etc/k /run/h /var/lib/holdall",
         ),
     ] {
-        let volumes = pod(config)["volumes"].take();
+        let volumes =
+            pod(&format!("{config}\nclasses.a.parameters.enforce = 'never'"))["volumes"].take();
         let paths: Vec<_> = volumes
             .as_array()
             .unwrap()
             .iter()
             .filter_map(|volume| volume["hostPath"]["path"].as_str())
+            .filter(|path| *path != "/proc")
             .collect();
         assert_eq!(paths.join(" "), expected, "{config}");
     }
@@ -125,4 +127,20 @@ fn a_config_with_which_the_agents_could_not_start_is_refused() {
 fn a_mount_that_exposes_a_system_directory_is_pointed_out() {
     let notes = print("pools.a = { path = '/var/lib/a/b', mount = '/var/lib/a' }").unwrap().notes;
     assert!(notes[0].contains("all of /var/lib;"), "{notes:?}");
+}
+
+#[test]
+fn an_agent_has_only_the_privilege_that_its_classes_need() {
+    for (config, expected) in [
+        ("", "privileged / /dev Bidirectional"),
+        ("[classes.a]", "SYS_ADMIN /dev /proc"),
+        ("classes.a.parameters.enforce = 'never'", "/proc"),
+        ("pools.b.nfs = 'nas:/b'\nclasses.a.parameters.pool = 'b'", "/proc"),
+    ] {
+        let pod = pod(config).to_string();
+        let words = ["privileged", "SYS_ADMIN", "/", "/dev", "/proc", "Bidirectional"];
+        let found: Vec<_> =
+            words.into_iter().filter(|word| pod.contains(&format!("{word:?}"))).collect();
+        assert_eq!(found.join(" "), expected, "{config}");
+    }
 }

@@ -24,7 +24,7 @@ pub fn of(kind: Kind) -> Fields {
         Kind::Claim => CLAIM,
         Kind::Volume => VOLUME,
         Kind::Class => CLASS,
-        Kind::Node | Kind::Event | Kind::Pool => &[],
+        Kind::Node | Kind::Event | Kind::Pool | Kind::Capacity => &[],
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AccessModes, Meta, Quantity, Selector, VolumeName, keys, spelled};
+use super::{AccessModes, Kind, Meta, Quantity, Selector, VolumeName, keys, spelled};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
@@ -42,8 +42,12 @@ pub struct DataSource {
 impl DataSource {
     /// Whether it is for a volume populator to answer, and not for a provisioner.
     pub fn needs_populator(&self) -> bool {
-        ![("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot")]
-            .contains(&(self.group.as_str(), self.kind.as_str()))
+        !self.is_claim()
+            && (&*self.group, &*self.kind) != ("snapshot.storage.k8s.io", "VolumeSnapshot")
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.group.is_empty() && self.kind == Kind::Claim.name()
     }
 }
 
@@ -61,6 +65,11 @@ impl Claim {
 
     pub fn selected_node(&self) -> Option<&str> {
         self.meta.annotation(keys::SELECTED_NODE).filter(|node| !node.is_empty())
+    }
+
+    /// The name of the claim, in its own namespace, that it asks to be a copy of.
+    pub fn cloned_claim(&self) -> Option<&str> {
+        self.data_source.as_ref().filter(|source| source.is_claim()).map(|source| &*source.name)
     }
 
     pub fn wants_volume(&self) -> bool {

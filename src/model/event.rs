@@ -26,7 +26,8 @@ impl Event {
 }
 
 spelled! {
-    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeResizeSuccessful, VolumeResizeFailed, VolumeFailedDelete, InvalidConfig }
+    Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeResizeSuccessful, VolumeResizeFailed, VolumeFailedDelete,
+        VolumeAlmostFull, VolumeOverSize, VolumeNotReady, PoolNotReady, InvalidConfig }
 }
 
 impl Reason {

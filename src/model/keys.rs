@@ -20,6 +20,8 @@ pub const POOL: &str = "holdall.internal/pool";
 pub const EXPORT: &str = "holdall.internal/export";
 /// Beside [`EXPORT`], since the PV's options cannot hold it with version 4.
 pub const MOUNT_PORT: &str = "holdall.internal/mount-port";
+/// Says `quota` or `image` on a volume whose size is enforced.
+pub const LIMIT: &str = "holdall.internal/limit";
 pub const SHARED: &str = "holdall.internal/shared";
 pub const TAKEOVERS: &str = "holdall.internal/takeovers";
 pub const POOL_ID: &str = "holdall.internal/pool-id";

@@ -4,6 +4,7 @@
 //! version in `store::resource`. Their JSON forms are separate, in `api::wire`.
 
 mod access;
+mod capacity;
 mod claim;
 mod class;
 mod dial;
@@ -13,6 +14,7 @@ mod field_selector;
 mod ids;
 pub mod keys;
 mod label_selector;
+mod limit;
 mod meta;
 pub mod names;
 mod node;
@@ -25,6 +27,7 @@ mod validation;
 mod volume;
 
 pub use access::{AccessMode, AccessModes};
+pub use capacity::Capacity;
 pub use claim::{Claim, ClaimPhase, DataSource, VolumeMode};
 pub use class::{BindingMode, Class};
 pub use dial::DialFilter;
@@ -33,6 +36,9 @@ pub use export::{Export, options_for_pods, pins_version_3};
 pub use field_selector::FieldSelector;
 pub use ids::{IdMaps, IdRange, Owner, UnmappedId};
 pub use label_selector::{NodeSelector, Operator, Requirement, Selector};
+pub use limit::{
+    Enforce, IMAGE_BLOCK_BYTES, IMAGE_DATA, ImageGeometry, Limit, Limits, Usage, UsageTally,
+};
 pub use meta::{Labels, Meta, Preconditions, Timestamp};
 pub use names::{Id, RelativePath, VolumeName};
 pub use node::Node;
@@ -40,7 +46,7 @@ pub(crate) use object::for_kind;
 pub use object::{Kind, Object, ObjectKey, ObjectRef, Typed};
 pub use pool::{KnownPool, Observation, Pool, PoolPolicy, Reserve, Space};
 pub use quantity::Quantity;
-pub use record::{Access, OnDelete, Placement, Record, Stage, VolumeSpec};
+pub use record::{Access, OnDelete, Origin, Placement, Record, Stage, Tally, VolumeSpec};
 pub use state::{Freshness, Identity, Mode, Revision};
 pub use validation::{Problem, validate};
 pub use volume::{Chore, ClaimRef, Policy, Source, Volume, VolumePhase};
@@ -60,6 +66,14 @@ macro_rules! spelled {
     };
 }
 use spelled;
+
+pub fn by_spelling<T: Copy>(spellings: &[(&str, T)], text: &str) -> Option<T> {
+    spellings.iter().find(|(name, _)| *name == text).map(|(_, value)| *value)
+}
+
+pub fn spelling_of<T: PartialEq>(spellings: &[(&'static str, T)], value: &T) -> &'static str {
+    spellings.iter().find(|(_, known)| known == value).map_or("", |(name, _)| name)
+}
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -13,7 +13,7 @@ pub const OWNED_DIRECTORY: &str = "owned";
 pub const ARCHIVE_PREFIX: &str = "archived-";
 /// The longest file name on Linux.
 pub const LONGEST_FILE_NAME: usize = 255;
-const DEEPEST_PATH: usize = 16;
+const DEEPEST_PATH: usize = 18;
 
 fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Class, Event, Meta, Node, Pool, Volume};
+use super::{Capacity, Claim, Class, Event, Meta, Node, Pool, Volume};
 
 /// The type behind one kind.
 pub trait Typed: Clone + Into<Object> {
@@ -77,12 +77,12 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Claim, Volume, Class, Node, Event, Pool);
+kinds!(Claim, Volume, Class, Node, Event, Pool, Capacity);
 
 /// Evaluates an expression with `$T` as the type of a kind that is known only at run time.
 macro_rules! for_kind {
     ($kind:expr, $T:ident, $body:expr) => {
-        $crate::model::for_kind!($kind, $T, $body, [Claim, Volume, Class, Node, Event, Pool])
+        $crate::model::for_kind!($kind, $T, $body, [Claim, Volume, Class, Node, Event, Pool, Capacity])
     };
     ($kind:expr, $T:ident, $body:expr, [$($name:ident),+]) => {
         match $kind {
@@ -105,6 +105,7 @@ impl Kind {
             Self::Node => "Node",
             Self::Event => "Event",
             Self::Pool => "Pool",
+            Self::Capacity => "CSIStorageCapacity",
         }
     }
 
@@ -117,11 +118,12 @@ impl Kind {
             Self::Node => "nodes",
             Self::Event => "events",
             Self::Pool => "pools",
+            Self::Capacity => "csistoragecapacities",
         }
     }
 
     pub fn is_namespaced(self) -> bool {
-        matches!(self, Self::Claim | Self::Event)
+        matches!(self, Self::Claim | Self::Event | Self::Capacity)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Meta, Quantity, Selector, Source};
+use super::{Id, Limits, Meta, Quantity, Selector, Source};
 
 const KUBELET_RESERVE_PERCENT: u8 = 15;
 
@@ -73,6 +73,8 @@ pub struct Space {
     pub size_bytes: u64,
     /// What an ordinary user can still write.
     pub available_bytes: u64,
+    /// The part of that which quotas have promised, and their volumes have not used yet.
+    pub owed_bytes: u64,
     /// Whether the kubelet keeps its own files there.
     pub holds_kubelet: bool,
 }
@@ -84,6 +86,8 @@ pub struct Observation {
     pub id: Id,
     /// The room that it has.
     pub space: Space,
+    /// How it can limit a volume's size.
+    pub limits: Limits,
     /// Why pods may fail to mount its volumes, unless they use NFSv3.
     pub mount_warning: Option<String>,
 }

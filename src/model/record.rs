@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AccessModes, ClaimRef, Export, Id, Owner, Quantity, RelativePath, Source, Volume, VolumeName,
+    AccessModes, ClaimRef, Export, IMAGE_DATA, Id, Limit, Owner, Quantity, RelativePath, Source,
+    Volume, VolumeName,
 };
 
 /// Where a volume's data is kept.
@@ -29,6 +30,11 @@ pub struct Access {
     pub mode: u32,
 }
 
+impl Access {
+    /// That of a class and a claim that ask for none.
+    pub(crate) const OPEN: Self = Self { owner: Owner { uid: None, gid: None }, mode: 0o777 };
+}
+
 /// Everything needed to make a volume. It is read from the claim and its class once, and then frozen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -41,12 +47,23 @@ pub struct VolumeSpec {
     pub class: String,
     /// The size that was asked for.
     pub size: Quantity,
+    /// What keeps it to that size.
+    pub limit: Limit,
     /// The access modes that were asked for.
     pub access_modes: AccessModes,
     /// Who may use it.
     pub access: Access,
     /// What deleting it means. It is kept with the volume, so that it outlives the class.
     pub on_delete: OnDelete,
+}
+
+impl VolumeSpec {
+    /// Where its pods' files are, in a pool that has this root.
+    pub(crate) fn source_in(&self, root: &Source) -> Source {
+        let directory = root.join(&self.placement.directory);
+        let data = RelativePath::parse(IMAGE_DATA).filter(|_| self.limit == Limit::Image);
+        data.map(|data| directory.join(&data)).unwrap_or(directory)
+    }
 }
 
 /// What becomes of a volume's data when its PV is deleted.
@@ -73,7 +90,16 @@ pub struct Record {
     pub source: Source,
     /// Set if its class, and not the config, names the export.
     pub export: Option<Export>,
+    /// Set for a clone, until it is published.
+    pub origin: Option<Origin>,
     pub stage: Stage,
+}
+
+/// The volume that a clone is a copy of.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub placement: Placement,
+    pub source: Source,
 }
 
 super::spelled! {
@@ -101,6 +127,46 @@ impl Record {
 
     #[must_use]
     pub fn at(&self, stage: Stage) -> Self {
-        Self { stage, ..self.clone() }
+        Self {
+            stage,
+            origin: self.origin.clone().filter(|_| stage == Stage::Intended),
+            ..self.clone()
+        }
+    }
+}
+
+/// The records of one pool, added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub volumes: u64,
+    pub orphans: u64,
+    /// The sizes that are enforced. Wider than a size, so that no number of huge claims can overflow it.
+    pub promised_bytes: u128,
+    /// The sizes of what is in the trash.
+    pub trash_bytes: u128,
+}
+
+impl Tally {
+    /// Adds the record, or with a `sign` of -1 takes it away.
+    pub fn count(&mut self, record: &Record, sign: i64) {
+        let number = |total: &mut u64, counts: bool| {
+            *total = total.saturating_add_signed(sign * i64::from(counts))
+        };
+        number(&mut self.volumes, true);
+        number(&mut self.orphans, record.stage == Stage::Orphaned);
+        let bytes = i128::from(sign) * i128::from(record.spec.size.0);
+        let size = |total: &mut u128, counts: bool| {
+            *total = total.saturating_add_signed(bytes * i128::from(counts))
+        };
+        size(&mut self.promised_bytes, record.spec.limit != Limit::None);
+        size(&mut self.trash_bytes, record.stage == Stage::Condemned);
+    }
+
+    pub fn promised(&self) -> Quantity {
+        Quantity(self.promised_bytes.try_into().unwrap_or(u64::MAX))
+    }
+
+    pub fn trash(&self) -> Quantity {
+        Quantity(self.trash_bytes.try_into().unwrap_or(u64::MAX))
     }
 }

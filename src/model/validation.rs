@@ -36,7 +36,7 @@ pub fn validate(object: &Object, old: Option<&Object>) -> Vec<Problem> {
         Object::Class(class) => check.class(class),
         Object::Pool(pool) => check.that(!pool.driver_name.is_empty(), "driverName", "is required"),
         Object::Event(event) => check.event(event),
-        Object::Node(_) => {}
+        Object::Node(_) | Object::Capacity(_) => {}
     }
     if let Some(old) = old {
         check.meta_change(object.meta(), old.meta());

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AccessModes, Claim, Export, Id, Kind, Meta, NodeSelector, ObjectKey, Quantity};
-use super::{RelativePath, VolumeMode, keys, spelled};
+use super::{AccessModes, Claim, Export, Id, Kind, Limit, Meta, NodeSelector, ObjectKey, Quantity};
+use super::{IMAGE_DATA, RelativePath, VolumeMode, keys, spelled};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
@@ -175,6 +175,19 @@ impl Volume {
     pub fn owner(&self) -> Option<&str> {
         let is_ours = self.meta.annotation(keys::PROVISIONED_BY) == Some(keys::PROVISIONER);
         self.meta.annotation(keys::NODE).filter(|_| is_ours)
+    }
+
+    pub fn limit(&self) -> Limit {
+        self.meta.annotation(keys::LIMIT).and_then(Limit::parse).unwrap_or_default()
+    }
+
+    /// Its directory in the pool that has this root, if it lies safely inside.
+    pub fn directory_in(&self, root: &Source) -> Option<RelativePath> {
+        let data = self.source.as_ref()?.beneath(root)?;
+        if self.limit() != Limit::Image {
+            return Some(data);
+        }
+        RelativePath::parse(data.as_str().strip_suffix(IMAGE_DATA)?.strip_suffix('/')?)
     }
 
     pub fn pool_id(&self) -> Option<Id> {

@@ -1,9 +1,9 @@
 //! What to do about a bound claim that asks for more than it has.
 
-use super::place::lack_of_room;
 use super::reclaim::locate;
+use super::room::{Shortage, Want, shortage};
 use super::{Action, Facts, Health, Plan, Site, takeover};
-use crate::model::{Claim, Notice, Reason, Typed, Volume};
+use crate::model::{Claim, Limit, Notice, Reason, Typed, Volume};
 
 pub fn plan_growth(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_to_grow()) else {
@@ -25,16 +25,37 @@ fn grow(site: Site<'_>, facts: &Facts, volume: &Volume, claim: &Claim) -> Plan {
         Err(why) => Plan::Blocked(refuse(why)),
         Ok((pool, view, _)) if !view.is_fresh(site.now) => Plan::Observe(pool),
         Ok((pool, view, placement)) => {
-            // A PV that has its new size already must not be left with a claim that says otherwise.
-            let obstacle = match &view.health {
-                _ if Some(size) <= volume.capacity => None,
-                Health::Ready(space) => lack_of_room(view, *space, size),
+            let had = facts
+                .record
+                .as_ref()
+                .map(|record| record.spec.size)
+                .or(volume.capacity)
+                .unwrap_or_default();
+            let why = match &view.health {
+                // What is booked, or on the PV already, must be finished, and its claim told.
+                _ if size <= had
+                    || (volume.limit() == Limit::None && Some(size) <= volume.capacity) =>
+                {
+                    None
+                }
+                Health::Ready(space) => {
+                    shortage(view, *space, Want { limit: volume.limit(), size, had: Some(had) })
+                }
                 Health::Unusable { why, .. } => return Plan::Blocked(refuse(why.clone())),
                 Health::Unobserved => return Plan::Observe(pool),
             };
-            match obstacle {
-                Some(obstacle) => {
-                    Plan::Blocked(refuse(obstacle.to_string()).caused_by(&obstacle.cause()))
+            let booking = facts
+                .record
+                .clone()
+                .filter(|record| size > had && record.spec.limit != Limit::None)
+                .map(|mut record| {
+                    record.spec.size = size;
+                    Box::new(record)
+                });
+            match why {
+                Some(Shortage::Undecided) => Plan::Defer,
+                Some(why) => {
+                    Plan::Blocked(refuse(format!("pool {} {why}", view.name)).caused_by("no room"))
                 }
                 None => Plan::Act(Action::Grow {
                     pool,
@@ -42,6 +63,7 @@ fn grow(site: Site<'_>, facts: &Facts, volume: &Volume, claim: &Claim) -> Plan {
                     size,
                     volume: volume.reference(),
                     claim: claim.reference(),
+                    booking,
                 }),
             }
         }

@@ -1,11 +1,14 @@
 //! Pure decisions: facts about one volume in, one action or a reason to wait out.
 
 pub mod bind;
+mod clone;
 mod grow;
+pub mod offer;
 mod place;
 mod pools;
 mod provision;
 mod reclaim;
+mod room;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -17,6 +20,7 @@ use std::time::Duration;
 pub use place::rank;
 pub use pools::{Health, PoolView, Trace, expected_id};
 pub use reclaim::with_finalizer;
+pub use room::Want;
 pub use takeover::FIRST_TAKEOVER;
 
 use crate::model::{
@@ -52,15 +56,29 @@ pub struct Facts {
     pub is_reserved: bool,
     /// Another PV whose path is this volume's, or lies inside it.
     pub overlapped_by: Option<String>,
+    /// What the claim asks to be a copy of.
+    pub original: Option<Original>,
+    /// An unfinished clone of this volume, by its claim.
+    pub cloned_by: Option<String>,
     /// How many agents go before this one in the race for the claim.
     pub rank: u32,
     /// How long this name has had work outstanding.
     pub waited: Duration,
 }
 
+/// The claim that another names as its `dataSource`, and what stands behind it.
+#[derive(Clone, Debug)]
+pub struct Original {
+    pub claim: Claim,
+    pub volume: Option<Volume>,
+    pub record: Option<Record>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Plan {
     Nothing,
+    /// The answer depends on work that is under way, so ask again in a moment.
+    Defer,
     /// Other agents have the first turn, for this long.
     Yield(Duration),
     /// Nothing can be done until something changes.
@@ -87,8 +105,10 @@ pub enum Action {
         claim: ObjectRef,
         only_if: Preconditions,
     },
+    /// Leave the claim to the node `to` or, with none, to the scheduler.
     HandBack {
         why: Notice,
+        to: Option<String>,
         only_if: Preconditions,
     },
     /// Record the intent, make the storage, then create the PV.
@@ -96,6 +116,8 @@ pub enum Action {
         pool: PoolIndex,
         record: Box<Record>,
         volume: Box<Volume>,
+        /// The pool of a clone's origin.
+        from: Option<PoolIndex>,
     },
     /// Make the storage larger, then say so on the PV and on the claim.
     Grow {
@@ -104,6 +126,8 @@ pub enum Action {
         size: Quantity,
         volume: ObjectRef,
         claim: ObjectRef,
+        /// The record with its new size, if that is not booked yet.
+        booking: Option<Box<Record>>,
     },
     /// Bring the ledger up to date.
     Note(Box<Record>),

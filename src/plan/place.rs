@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use super::room::{Shortage, Want, shortage};
 use super::{Health, Plan, PoolIndex, PoolView, Site};
 use crate::class::{self, Refusal, Request, Target};
-use crate::model::{AccessModes, Class, Id, Node, Quantity, Space, stable_hash};
+use crate::model::{AccessModes, Class, Enforce, Id, Limit, Node, stable_hash};
 
 /// How long a claim waits for a pool that this node is known to have, before another node may try.
 const PATIENCE: Duration = Duration::from_mins(5);
 const LAST_RANK: u32 = 8;
 
 pub enum Choice<'a> {
-    Pool(PoolIndex, &'a PoolView, &'a Id),
+    Pool(PoolIndex, &'a PoolView, &'a Id, Limit),
     /// A pool must be opened or looked at first.
     Prepare(Plan),
     /// No node would do better.
@@ -38,10 +39,10 @@ pub enum Obstacle {
     Retiring(String),
     #[error("pool {pool} is {why}")]
     Unusable { pool: String, why: String, is_awaited: bool },
-    #[error("pool {pool} holds at most {} but the claim asks for {asked}; request less or use a larger pool", capacity.rounded())]
-    TooLarge { pool: String, capacity: Quantity, asked: Quantity },
-    #[error("pool {pool} has {} free and keeps {} in reserve; free some space or lower its reserve", free.rounded(), reserve.rounded())]
-    Full { pool: String, free: Quantity, reserve: Quantity },
+    #[error("pool {pool} cannot enforce a size: {why}")]
+    Unenforceable { pool: String, why: String },
+    #[error("pool {pool} {why}")]
+    NoRoom { pool: String, why: Shortage },
 }
 
 impl Obstacle {
@@ -52,22 +53,19 @@ impl Obstacle {
 
     /// Whether it lies in the pool, and not in this node.
     pub fn is_the_pools(&self) -> bool {
-        matches!(
-            self,
-            Self::Retiring(_) | Self::Unusable { .. } | Self::TooLarge { .. } | Self::Full { .. }
-        )
+        matches!(self, Self::Retiring(_) | Self::Unusable { .. } | Self::NoRoom { .. })
     }
 
     /// The same for the same trouble, whatever the figures.
     pub fn cause(&self) -> String {
         match self {
-            Self::Full { pool, .. } | Self::TooLarge { pool, .. } => format!("no room in {pool}"),
+            Self::NoRoom { pool, .. } => format!("no room in {pool}"),
             other => other.to_string(),
         }
     }
 }
 
-fn is_target(pool: &PoolView, target: &Target) -> bool {
+pub fn is_target(pool: &PoolView, target: &Target) -> bool {
     match target {
         Target::AnyLocal => !pool.policy.is_shared,
         Target::Pool(name) => pool.name == *name,
@@ -93,6 +91,9 @@ pub fn choose<'a>(
 ) -> Choice<'a> {
     let named =
         (site.pools.iter().enumerate()).filter(|(_, pool)| is_target(pool, &request.target));
+    if request.enforce == Enforce::Always && is_shared(site, class) {
+        return Choice::Refuse(Refusal::Enforce);
+    }
     if let (Target::Export(export), None) = (&request.target, named.clone().next()) {
         return Choice::Prepare(Plan::Open(export.clone()));
     }
@@ -114,9 +115,15 @@ pub fn choose<'a>(
                 Obstacle::Unusable { pool: name, why: why.clone(), is_awaited }
             }
             (Health::Ready(space), Some(id)) if pool.is_fresh(site.now) => {
-                match lack_of_room(pool, *space, request.size) {
-                    Some(obstacle) => obstacle,
-                    None => return Choice::Pool(index, pool, id),
+                match pool
+                    .limits
+                    .choose(request.enforce)
+                    .map(|limit| (limit, shortage(pool, *space, Want::new(limit, request.size))))
+                {
+                    Err(why) => Obstacle::Unenforceable { pool: name, why },
+                    Ok((limit, None)) => return Choice::Pool(index, pool, id, limit),
+                    Ok((_, Some(Shortage::Undecided))) => return Choice::Prepare(Plan::Defer),
+                    Ok((_, Some(why))) => Obstacle::NoRoom { pool: name, why },
                 }
             }
             _ => return Choice::Prepare(Plan::Observe(index)),
@@ -130,17 +137,6 @@ pub fn choose<'a>(
         });
     }
     Choice::Decline(obstacles)
-}
-
-/// A size that is not enforced books nothing, so that a chart's default sizes still fit a small disk.
-pub fn lack_of_room(view: &PoolView, space: Space, asked: Quantity) -> Option<Obstacle> {
-    let (capacity, reserve) = (view.policy.capacity(space), view.policy.reserve(space));
-    let (pool, free) = (view.name.clone(), Quantity(space.available_bytes));
-    if asked > capacity {
-        Some(Obstacle::TooLarge { pool, capacity, asked })
-    } else {
-        (free <= reserve).then_some(Obstacle::Full { pool, free, reserve })
-    }
 }
 
 /// This node's place among `peers` in the race for a claim or a volume. Agents that know the same peers agree on

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::{Plan, PoolIndex, Site};
-use crate::model::{AccessModes, Export, Id, Node, PoolPolicy, Quantity, Record, Source, Space};
+use crate::model::{
+    AccessModes, Export, Id, Limits, Node, PoolPolicy, Quantity, Record, Source, Space, Tally,
+};
 
 /// A pool is looked at again before a new volume goes there, unless it just was.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -22,7 +24,11 @@ pub struct PoolView {
     pub id: Option<Id>,
     pub health: Health,
     pub observed_at: Duration,
+    pub limits: Limits,
     pub mount_warning: Option<String>,
+    pub tally: Tally,
+    /// Booked by work that the last observation may not show yet.
+    pub pending_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +51,10 @@ impl PoolView {
             id: None,
             health,
             observed_at,
+            limits: Limits::none("it has not been looked at"),
             mount_warning: None,
+            tally: Tally::default(),
+            pending_bytes: 0,
         }
     }
 
@@ -62,7 +71,7 @@ impl PoolView {
         *source == self.root || source.beneath(&self.root).is_some()
     }
 
-    fn space(&self) -> Option<Space> {
+    pub fn space(&self) -> Option<Space> {
         if let Health::Ready(space) = self.health { Some(space) } else { None }
     }
 
@@ -97,6 +106,12 @@ impl<'a> Whereabouts<'a> {
             export: record.export.as_ref(),
         }
     }
+}
+
+pub fn missing_pool(source: &Source) -> String {
+    format!(
+        "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
+    )
 }
 
 /// Plans with the pool that has the volume's pool id, or with `None` if this node has no such pool.

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::place::{Choice, Obstacle, choose, is_shared};
-use super::pools::{Whereabouts, with_pool};
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, takeover};
+use super::pools::{Whereabouts, missing_pool, with_pool};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, clone, takeover};
 use crate::class::{self, Refusal};
 use crate::model::{
-    BindingMode, Claim, ClaimRef, Class, Meta, Mode, Node, NodeSelector, Notice, Placement, Policy,
-    Reason, options_for_pods,
+    BindingMode, Claim, ClaimRef, Class, Limit, Meta, Mode, Node, NodeSelector, Notice, Placement,
+    Policy, Reason, options_for_pods,
 };
-use crate::model::{Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys};
+use crate::model::{Origin, Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys};
 
 /// How long each agent leaves a race to the one ranked before it.
 pub const TURN: Duration = Duration::from_millis(250);
@@ -74,11 +74,9 @@ impl Attempt<'_> {
         }
         match &self.facts.record {
             // A PV for this record may exist or be on its way, so the claim is never handed back now.
-            Some(record) => with_pool(self.site, &Whereabouts::of(record), |found| {
-                match found {
-                Some((index, pool)) => self.take(index, pool, record.clone()),
-                None => self.failed(format!("the pool that holds {} is missing; mount its disk and keep it in holdall's config", record.source)),
-            }
+            Some(record) => with_pool(self.site, &Whereabouts::of(record), |found| match found {
+                Some((index, pool)) => self.take(index, pool, record),
+                None => self.failed(missing_pool(&record.source)),
             }),
             None => self.start().unwrap_or_else(|refusal| self.failed(refusal.to_string())),
         }
@@ -88,20 +86,26 @@ impl Attempt<'_> {
         let Self { site, facts, claim, class, node, .. } = *self;
         let request = class::request(claim, class, &facts.name)?;
         site.ids.to_host(request.access.owner)?;
-        let (index, pool, id) = match choose(site, node, class, claim.access_modes, &request) {
-            Choice::Pool(index, pool, id) => (index, pool, id),
+        let origin = match clone::lineage(site, facts, claim, self.is_shared)? {
+            clone::Lineage::None => None,
+            clone::Lineage::Here(origin) => Some(origin),
+            clone::Lineage::On(node) => return Ok(self.send_to(node)),
+        };
+        let (index, pool, id, limit) = match choose(site, node, class, claim.access_modes, &request)
+        {
+            Choice::Pool(index, pool, id, limit) => (index, pool, id, limit),
             Choice::Prepare(plan) => return Ok(plan),
             Choice::Refuse(refusal) => return Err(refusal),
             Choice::Decline(obstacles) => return Ok(self.decline(&obstacles)),
         };
         let directory = request.directory_in(&pool.root, site.mode)?;
-        let (name, cluster, source) =
-            (facts.name.clone(), site.cluster.clone(), pool.root.join(&directory));
+        let (name, cluster) = (facts.name.clone(), site.cluster.clone());
         let spec = VolumeSpec {
             placement: Placement { name, cluster, pool: id.clone(), directory },
             claim: ClaimRef::to(claim),
             class: class.meta.name.clone(),
             size: request.size,
+            limit,
             access_modes: claim.access_modes,
             access: request.access,
             on_delete: request.on_delete,
@@ -109,18 +113,57 @@ impl Attempt<'_> {
         Ok(self.take(
             index,
             pool,
-            Record { spec, source, export: pool.export.clone(), stage: Stage::Intended },
+            &Record {
+                source: spec.source_in(&pool.root),
+                spec,
+                export: pool.export.clone(),
+                origin,
+                stage: Stage::Intended,
+            },
         ))
     }
 
-    fn take(&self, index: PoolIndex, pool: &PoolView, record: Record) -> Plan {
+    /// The scheduler holds a pod to its claim's selected node, so naming the source's node moves the pod there.
+    fn send_to(&self, node: &str) -> Plan {
+        let message = format!(
+            "its source is on node {node}, so the clone is made there, and its pod must be able to run there"
+        );
+        let why = Notice::new(self.claim.reference(), Reason::Provisioning, message);
+        if self.is_selected {
+            Plan::Act(Action::HandBack {
+                why,
+                to: Some(node.to_owned()),
+                only_if: self.claim.meta.preconditions(),
+            })
+        } else {
+            self.after(ALL_TURNS, || Plan::Blocked(why))
+        }
+    }
+
+    fn take(&self, index: PoolIndex, pool: &PoolView, record: &Record) -> Plan {
         let affinity = match self.affinity(pool) {
             Ok(affinity) => affinity,
             Err(obstacle) => return self.decline(&[obstacle]),
         };
         if self.is_selected {
-            let volume = Box::new(Volume { affinity, ..self.volume(&record, pool) });
-            return Plan::Act(Action::Provision { pool: index, record: Box::new(record), volume });
+            let volume = Box::new(Volume { affinity, ..self.volume(record, pool) });
+            let provision = |from| {
+                Plan::Act(Action::Provision {
+                    pool: index,
+                    record: Box::new(record.clone()),
+                    volume,
+                    from,
+                })
+            };
+            let Some(Origin { placement, source }) = &record.origin else { return provision(None) };
+            return with_pool(
+                self.site,
+                &Whereabouts { id: &placement.pool, source, export: None },
+                |found| match found {
+                    Some((from, _)) => provision(Some(from)),
+                    None => self.failed(missing_pool(source)),
+                },
+            );
         }
         if self.node.cordoned {
             return self.decline(&[Obstacle::Cordoned]);
@@ -152,11 +195,12 @@ impl Attempt<'_> {
             self.after(ALL_TURNS, || Plan::Blocked(why))
         } else if obstacles.iter().any(should_stay)
             || self.facts.record.is_some()
+            || self.claim.cloned_claim().is_some()
             || self.site.mode == Mode::Standalone
         {
             Plan::Blocked(why)
         } else {
-            Plan::Act(Action::HandBack { why, only_if: self.claim.meta.preconditions() })
+            Plan::Act(Action::HandBack { why, to: None, only_if: self.claim.meta.preconditions() })
         }
     }
 
@@ -209,6 +253,9 @@ impl Attempt<'_> {
             meta.annotate(keys::MOUNT_PORT, &port.to_string());
         }
         meta.annotate(keys::POOL_ID, record.spec.placement.pool.as_str());
+        if record.spec.limit != Limit::None {
+            meta.annotate(keys::LIMIT, record.spec.limit.as_str());
+        }
         if pool.policy.is_shared {
             meta.annotate(keys::SHARED, "true");
         }

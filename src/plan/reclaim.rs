@@ -1,8 +1,8 @@
 //! What to do about a volume that exists, or once did.
 
-use super::pools::{Whereabouts, with_pool};
+use super::pools::{Whereabouts, missing_pool, with_pool};
 use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, takeover};
-use crate::model::{Chore, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
+use crate::model::{Chore, Limit, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     let plan = match volume.chore() {
@@ -18,7 +18,10 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             (false, Stage::Orphaned) => Plan::Nothing,
             (true, _) => {
                 let mut current = record.at(Stage::Published);
-                current.spec.size = volume.capacity.unwrap_or(record.spec.size);
+                // An enforced size changes only by growing, whatever someone writes on the PV.
+                if record.spec.limit == Limit::None {
+                    current.spec.size = volume.capacity.unwrap_or(record.spec.size);
+                }
                 if current == *record {
                     Plan::Nothing
                 } else {
@@ -63,6 +66,12 @@ fn settle(site: Site<'_>, record: &Record) -> Plan {
 }
 
 fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
+    if let Some(clone) = &facts.cloned_by {
+        return keep(
+            volume,
+            &format!("claim {clone} is being cloned from it, and it goes once that is done"),
+        );
+    }
     locate(site, facts, volume, |found| match (found, &facts.overlapped_by) {
         // Only once it has been looked for, since a disk that was given up may be back.
         (Err(_), _) if volume.pool_id().is_some_and(|id| site.lost_pools.contains(&id)) => {
@@ -100,9 +109,7 @@ pub fn locate(
         facts.record.as_ref().map_or_else(|| volume.export(), |record| record.export.clone());
     with_pool(site, &Whereabouts { id: &id, source, export: export.as_ref() }, |found| {
         let Some((pool, view)) = found else {
-            return then(Err(format!(
-                "the pool that holds {source} is missing; mount its disk and keep it in holdall's config"
-            )));
+            return then(Err(missing_pool(source)));
         };
         // With no record, as after a lost ledger or a takeover, the marker at that path must vouch for the PV.
         let unrecorded = |directory| Placement {
@@ -115,7 +122,7 @@ pub fn locate(
             .record
             .as_ref()
             .map(|record| record.spec.placement.clone())
-            .or_else(|| source.beneath(&view.root).map(unrecorded));
+            .or_else(|| volume.directory_in(&view.root).map(unrecorded));
         then(
             placement.map(|placement| (pool, view, placement)).ok_or_else(|| {
                 format!("{source} is not a volume's directory in pool {}", view.name)

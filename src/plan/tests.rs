@@ -25,7 +25,7 @@ fn pool(name: &str) -> PoolView {
         modes(&[AccessMode::ReadWriteOnce, AccessMode::ReadWriteOncePod]),
     );
     let health =
-        Health::Ready(Space { size_bytes: 1000, available_bytes: 100, holds_kubelet: false });
+        Health::Ready(Space { size_bytes: 1000, available_bytes: 100, ..Space::default() });
     PoolView {
         id: Id::parse(name),
         health,
@@ -58,6 +58,8 @@ impl Case {
             record: None,
             is_reserved: false,
             overlapped_by: None,
+            original: None,
+            cloned_by: None,
             rank: 0,
             waited: Duration::ZERO,
         };
@@ -127,6 +129,7 @@ impl Case {
     fn says(&self) -> String {
         match self.plan() {
             Plan::Nothing => "nothing".to_owned(),
+            Plan::Defer => "defer".to_owned(),
             Plan::Yield(delay) => format!("yield {delay:?}"),
             Plan::Blocked(notice) => format!("{}: {}", notice.reason, notice.message),
             Plan::Act(Action::HandBack { why, .. }) => format!("hand back: {}", why.message),
@@ -211,7 +214,7 @@ fn what_no_node_could_serve_is_refused_and_keeps_its_node() {
                 "volumeAttributesClassName",
             ),
             (|case| case.claim().request = None, REFUSED, "size"),
-            (|case| source(case, "PersistentVolumeClaim"), REFUSED, "dataSource"),
+            (|case| source(case, "PersistentVolumeClaim"), REFUSED, "cannot be cloned"),
             (|case| source(case, "Backup"), "Provisioning: ", "populator"),
             (
                 |case| {
@@ -265,8 +268,12 @@ fn what_another_node_might_serve_is_handed_back() {
 #[test]
 fn the_kubelets_file_system_keeps_fifteen_percent_by_default() {
     let mut case = Case::new();
-    case.pools[0].health =
-        Health::Ready(Space { size_bytes: 1000, available_bytes: 150, holds_kubelet: true });
+    case.pools[0].health = Health::Ready(Space {
+        size_bytes: 1000,
+        available_bytes: 150,
+        holds_kubelet: true,
+        owed_bytes: 0,
+    });
     assert!(case.says().contains("keeps 150 in reserve"), "{}", case.says());
 }
 

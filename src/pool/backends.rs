@@ -1,6 +1,7 @@
 //! The backends of a node: those of its config, and then those of the exports that classes name.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::{Backend, Directories, Drivers};
 use crate::config::{Config, ConfigError};
@@ -11,6 +12,7 @@ use crate::plan::{PoolIndex, PoolView};
 pub struct Backends {
     configured: Vec<PoolView>,
     all: RwLock<Vec<Arc<dyn Backend>>>,
+    last_for_command: Mutex<Option<(Export, Arc<dyn Backend>)>>,
     filter: DialFilter,
     host: Arc<dyn Host>,
 }
@@ -38,6 +40,7 @@ impl Backends {
         Ok(Self {
             configured: configured.collect(),
             all: all.into(),
+            last_for_command: Mutex::default(),
             filter: config.dial.clone(),
             host,
         })
@@ -60,6 +63,17 @@ impl Backends {
         let view =
             PoolView::new(export.root().to_string(), export.root(), backend.access_modes(), policy);
         (PoolView { export: Some(export), ..view }, Arc::new(backend))
+    }
+
+    /// Like [`Self::of_export`], with one connection for all who ask for the same export.
+    pub fn for_command(&self, export: Export) -> Arc<dyn Backend> {
+        let mut last = self.last_for_command.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|(known, _)| *known != export);
+        Arc::clone(&last.get_or_insert_with(|| (export.clone(), self.of_export(export).1)).1)
+    }
+
+    pub fn node_root(&self) -> &Path {
+        self.host.node_root()
     }
 
     /// Gives it the next index.

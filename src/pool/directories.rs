@@ -4,15 +4,19 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
 use super::files::{Files, LocalFiles, NfsFiles};
+use super::limit::ImageTools;
+use super::limit::quota::Quota;
 use super::root::Root;
-use super::volume::{Refusable, Volume};
-use super::{Backend, BackendError, Concern, Doing, Expect, PoolSetup, Presence, Progress, tree};
+use super::volume::{Commons, Refusable, Volume};
+use super::{
+    Backend, BackendError, Concern, Doing, Expect, Fill, PoolSetup, Presence, Progress, tree,
+};
 use crate::config::Location;
-use crate::host::{Host, random_id};
+use crate::host::{Directory, Host, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{
-    Access, AccessMode, AccessModes, DialFilter, Export, Observation, Placement, Quantity, Source,
-    VolumeSpec,
+    Access, AccessMode, AccessModes, DialFilter, Export, Limits, Observation, Placement, Quantity,
+    Source, Space, Usage, VolumeSpec,
 };
 
 /// How often a step is tried while other agents remove directories from under it.
@@ -22,9 +26,7 @@ const TRIES: usize = 4;
 pub struct Directories {
     files: Box<dyn Files>,
     host: Arc<dyn Host>,
-    is_shared: bool,
-    /// Keeps one thread from building on a parent that another is making or pruning.
-    parents: Mutex<()>,
+    commons: Commons,
 }
 
 impl Directories {
@@ -37,17 +39,17 @@ impl Directories {
                 Box::new(LocalFiles { directory: directory.clone(), host: setup.host() })
             }
         };
-        Self { files, host, is_shared: config.policy.is_shared, parents: Mutex::default() }
+        Self::over(files, host, config.policy.is_shared)
+    }
+
+    fn over(files: Box<dyn Files>, host: Arc<dyn Host>, is_shared: bool) -> Self {
+        let images = ImageTools::new(Arc::clone(&host));
+        Self { files, host, commons: Commons { is_shared, images, parents: Mutex::default() } }
     }
 
     /// The backend for an export that a class names.
     pub(super) fn on_export(export: Export, filter: DialFilter, host: Arc<dyn Host>) -> Self {
-        Self {
-            files: Box::new(NfsFiles::new(export, Some(filter))),
-            host,
-            is_shared: true,
-            parents: Mutex::default(),
-        }
+        Self::over(Box::new(NfsFiles::new(export, Some(filter))), host, true)
     }
 
     /// Runs `work` on a volume, once its pool is known to be there.
@@ -61,7 +63,7 @@ impl Directories {
         let mut tries = 1;
         loop {
             let root = Root::open(&*self.files, &Expect::Known(placement.pool.clone()))?;
-            match work(&Volume::new(root, placement, self.is_shared, &self.parents)) {
+            match work(&Volume::new(root, placement, &self.commons)) {
                 Err(error) if tries < TRIES && was_overtaken(&error) => tries += 1,
                 result => {
                     let result = result.doing(|| format!("{verb} {}", source()))?;
@@ -70,6 +72,20 @@ impl Directories {
                 }
             }
         }
+    }
+
+    fn limits(&self, root: &dyn Directory) -> (Limits, Option<Quota>) {
+        if self.commons.is_shared {
+            return (Limits::none("it is shared storage"), None);
+        }
+        let quota = Quota::for_new_volumes(root);
+        let image = self.commons.images.check(root).map_err(|error| error.to_string());
+        (Limits { quota: quota.as_ref().map(drop).map_err(Clone::clone), image }, quota.ok())
+    }
+
+    fn make(&self, spec: &VolumeSpec, fill: Option<Fill<'_>>) -> Result<(), BackendError> {
+        let access = Access { owner: self.host.owner_on_host(spec.access.owner)?, ..spec.access };
+        self.with("make", &spec.placement, |volume| volume.create(spec, access, fill))
     }
 
     /// Makes and removes a directory with a file in it, as a new pool needs, and returns the user that the storage took us for.
@@ -106,7 +122,7 @@ fn was_overtaken(error: &io::Error) -> bool {
 
 impl Backend for Directories {
     fn access_modes(&self) -> AccessModes {
-        match self.is_shared {
+        match self.commons.is_shared {
             true => AccessMode::ALL.into_iter().collect(),
             false => AccessModes::default()
                 .with(AccessMode::ReadWriteOnce)
@@ -120,13 +136,31 @@ impl Backend for Directories {
 
     fn observe(&self, expect: &Expect) -> Result<Observation, BackendError> {
         let Root { directory, id } = Root::open(&*self.files, expect)?;
-        let space = directory.space().doing(|| format!("measure {}", self.root()))?;
-        Ok(Observation { id, space, mount_warning: self.files.mount_warning() })
+        let measuring = || format!("measure {}", self.root());
+        let (limits, quota) = self.limits(&*directory);
+        let owed_bytes = quota.map_or(Ok(0), |quota| quota.owed_bytes()).doing(measuring)?;
+        let space = Space { owed_bytes, ..directory.space().doing(measuring)? };
+        Ok(Observation { id, space, limits, mount_warning: self.files.mount_warning() })
     }
 
     fn create(&self, spec: &VolumeSpec) -> Result<(), BackendError> {
-        let access = Access { owner: self.host.owner_on_host(spec.access.owner)?, ..spec.access };
-        self.with("make", &spec.placement, |volume| volume.create(spec, access))
+        self.make(spec, None)
+    }
+
+    fn create_filled(&self, spec: &VolumeSpec, fill: Fill<'_>) -> Result<(), BackendError> {
+        self.make(spec, Some(fill))
+    }
+
+    fn open(&self, placement: &Placement) -> Result<Box<dyn Directory>, BackendError> {
+        self.with("open", placement, Volume::open)
+    }
+
+    fn usage(
+        &self,
+        placement: &Placement,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<Usage, BackendError> {
+        self.with("measure", placement, |volume| volume.usage(keep_going))
     }
 
     fn grow(&self, placement: &Placement, size: Quantity) -> Result<(), BackendError> {
@@ -164,6 +198,11 @@ impl Backend for Directories {
             }
             Ok(_) => None,
         };
-        written.into_iter().chain(self.files.mount_warning().map(Concern::MountWarning)).collect()
+        let limits =
+            self.files.open_nearest().map(|root| Concern::Enforcement(self.limits(&*root).0));
+        [written, self.files.mount_warning().map(Concern::MountWarning), limits]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }

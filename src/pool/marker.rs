@@ -6,10 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AccessMode, ClaimRef, Id, OnDelete, Quantity, RelativePath, VolumeName, VolumeSpec,
+    AccessMode, ClaimRef, Id, Limit, OnDelete, Quantity, RelativePath, VolumeName, VolumeSpec,
+    by_spelling, spelling_of,
 };
-
-const DIRECTORY_LAYOUT: &str = "directory";
 
 #[derive(Serialize, Deserialize)]
 pub struct PoolMarker {
@@ -30,11 +29,22 @@ pub struct VolumeMarker {
     gid: Option<u32>,
     mode: String,
     layout: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    project: Option<u32>,
     on_delete: String,
 }
 
+/// What a marker says of how its volume is to be treated.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub on_delete: OnDelete,
+    pub limit: Limit,
+    /// Kept here, since a pod can change what its directory says.
+    pub project: Option<u32>,
+}
+
 impl VolumeMarker {
-    pub fn new(spec: &VolumeSpec) -> Self {
+    pub fn new(spec: &VolumeSpec, project: Option<u32>) -> Self {
         Self {
             volume: spec.placement.name.clone(),
             cluster: spec.placement.cluster.clone(),
@@ -46,19 +56,17 @@ impl VolumeMarker {
             uid: spec.access.owner.uid,
             gid: spec.access.owner.gid,
             mode: format!("{:04o}", spec.access.mode),
-            layout: DIRECTORY_LAYOUT.to_owned(),
-            on_delete: OnDelete::SPELLINGS
-                .iter()
-                .filter(|(_, policy)| *policy == spec.on_delete)
-                .map(|(name, _)| *name)
-                .collect(),
+            layout: spec.limit.as_str().to_owned(),
+            project,
+            on_delete: spelling_of(&OnDelete::SPELLINGS, &spec.on_delete).to_owned(),
         }
     }
 
     /// `None` for a volume that a later release made in a way that this one must leave alone.
-    pub fn on_delete(&self) -> Option<OnDelete> {
-        let known = OnDelete::SPELLINGS.iter().find(|(name, _)| *name == self.on_delete);
-        known.map(|(_, policy)| *policy).filter(|_| self.layout == DIRECTORY_LAYOUT)
+    pub fn terms(&self) -> Option<Terms> {
+        let (on_delete, limit) =
+            (by_spelling(&OnDelete::SPELLINGS, &self.on_delete)?, Limit::parse(&self.layout)?);
+        Some(Terms { on_delete, limit, project: self.project })
     }
 }
 

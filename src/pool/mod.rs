@@ -1,9 +1,11 @@
 //! Storage: the `Backend` trait, and the life cycle of a volume that is a directory.
 
 mod backends;
+pub mod clone;
 mod directories;
 mod drivers;
 mod files;
+mod limit;
 mod marker;
 mod parents;
 mod purge;
@@ -19,8 +21,10 @@ pub use backends::Backends;
 pub use directories::Directories;
 pub use drivers::{Drivers, PoolSetup};
 
+use crate::host::Directory;
 use crate::model::{
-    AccessModes, Id, Observation, OnDelete, Placement, Quantity, Source, UnmappedId, VolumeSpec,
+    AccessModes, Id, Limits, Observation, OnDelete, Placement, Quantity, Source, UnmappedId, Usage,
+    VolumeSpec,
 };
 
 /// The storage behind one pool.
@@ -41,6 +45,23 @@ pub trait Backend: Send + Sync {
 
     /// Makes a volume durably, or adopts it with its data if it was made before.
     fn create(&self, volume: &VolumeSpec) -> Result<(), BackendError>;
+
+    /// Like [`Self::create`], for a clone or an import. The volume appears only once `fill` has succeeded.
+    fn create_filled(&self, _volume: &VolumeSpec, _fill: Fill<'_>) -> Result<(), BackendError> {
+        Err(BackendError::Refused("the pool's driver makes only empty volumes".to_owned()))
+    }
+
+    /// Makes a volume ready for use, as after a reboot, and opens the directory that its pods see.
+    fn open(&self, volume: &Placement) -> Result<Box<dyn Directory>, BackendError>;
+
+    /// What a volume holds. It must write nothing, and gives up once `keep_going` is false.
+    fn usage(
+        &self,
+        volume: &Placement,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<Usage, BackendError> {
+        self.open(volume)?.usage(keep_going).doing(|| format!("measure {}", volume.directory))
+    }
 
     /// Lets a volume hold `size`, while it is in use.
     fn grow(&self, volume: &Placement, size: Quantity) -> Result<(), BackendError>;
@@ -67,6 +88,9 @@ pub trait Backend: Send + Sync {
     }
 }
 
+/// Writes a new volume's contents, durably, into an empty directory.
+pub type Fill<'a> = &'a dyn Fn(&dyn Directory) -> io::Result<()>;
+
 /// Something that [`Backend::examine`] found. The text ends in its remedy, after a semicolon.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Concern {
@@ -76,6 +100,8 @@ pub enum Concern {
     Warning(String),
     /// Pods may fail to mount them, unless they use NFSv3.
     MountWarning(String),
+    /// No trouble: how sizes can be limited there.
+    Enforcement(Limits),
 }
 
 /// What [`Backend::observe`] should find.

@@ -3,6 +3,7 @@
 //! ```text
 //! .holdall/pool                         the pool's id
 //! .holdall/markers/<directory>          a file for each volume, at the volume's own path
+//! .holdall/drafts/<pv>                  a clone or an import that is not complete yet
 //! .holdall/trash/<cluster>/<pv>         data that is being destroyed
 //! .holdall/trash/<cluster>/<pv>.marker  its marker
 //! ```
@@ -36,6 +37,7 @@ pub struct Paths {
     pub marker: PathBuf,
     pub trash: PathBuf,
     pub trash_marker: PathBuf,
+    pub workshop: PathBuf,
 }
 
 impl Paths {
@@ -47,6 +49,7 @@ impl Paths {
             marker: marker_path(volume.directory.as_str().as_ref()),
             trash_marker: trash.with_extension("marker"),
             trash,
+            workshop: private.join("drafts").join(volume.name.as_str()),
         }
     }
 }

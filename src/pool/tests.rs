@@ -48,6 +48,7 @@ impl Pool {
             claim: ClaimRef { namespace: "ns".into(), name: "db".into(), uid: Some("1".into()) },
             class: "fast".into(),
             size: Quantity(1),
+            limit: crate::model::Limit::None,
             access_modes: self.backend.access_modes(),
             access: Access { owner: Owner::default(), mode: 0o2777 },
             on_delete: OnDelete::Delete,

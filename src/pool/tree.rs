@@ -81,3 +81,12 @@ pub fn exists(from: &dyn Directory, path: &Path) -> io::Result<bool> {
 pub fn sync_parent(from: &dyn Directory, path: &Path) -> io::Result<()> {
     found(at(from, path, |parent, _| parent.sync())).map(drop)
 }
+
+/// Waits for a lock on a local directory, which lasts while the directory is open.
+pub fn lock(directory: &dyn Directory) -> io::Result<()> {
+    Ok(rustix::fs::flock(directory.descriptor()?, rustix::fs::FlockOperation::LockExclusive)?)
+}
+
+pub fn open(from: &dyn Directory, path: &Path) -> io::Result<Box<dyn Directory>> {
+    at(from, path, |parent, name| parent.open(name))
+}

@@ -140,6 +140,7 @@ impl<'a> Parts<'a> {
         let reconciler = Reconciler::new(Setup {
             identity: home.identity.clone(),
             ids: self.config.ids.clone(),
+            usage_interval: self.config.usage_interval,
             is_agent,
             mirror,
             ledger,
@@ -147,8 +148,10 @@ impl<'a> Parts<'a> {
             clock: clock(),
             random: fastrand::Rng::new(),
         });
-        let runner =
-            Runner::start(Executor { api, journal, backends, clock: clock() }, &home.identity);
+        let runner = Runner::start(
+            Executor { api, journal, backends, clock: clock(), is_stopped: false.into() },
+            &home.identity,
+        );
         Ok((runner.map_err(Error::system("start a thread"))?, reconciler))
     }
 

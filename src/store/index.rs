@@ -1,7 +1,7 @@
 //! Indexers: named pure functions from a row to the value that it is found under.
 
 use crate::model::{
-    AccessModes, Claim, ClaimPhase, Event, Pool, Quantity, Record, Source, Stage, Volume,
+    AccessModes, Claim, ClaimPhase, Event, Limit, Pool, Quantity, Record, Source, Stage, Volume,
     VolumePhase,
 };
 
@@ -83,3 +83,12 @@ pub const CLAIMS_WITH_WORK: Index<Claim> = Index {
     name: "work",
     value: |claim| (claim.wants_volume() || claim.wants_to_grow()).then(String::new),
 };
+
+/// Unfinished clones, by the volume that they are copies of.
+pub const RECORDS_BY_ORIGIN: Index<Record> = Index {
+    name: "origin",
+    value: |record| record.origin.as_ref().map(|origin| origin.placement.name.to_string()),
+};
+
+pub const LIMITED_RECORDS: Index<Record> =
+    Index { name: "limited", value: |record| (record.spec.limit != Limit::None).then(String::new) };

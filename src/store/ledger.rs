@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Commit, Result, Store, View};
-use crate::model::{Id, KnownPool, Record, Stage, VolumeName};
+use crate::model::{Id, KnownPool, Record, Tally, VolumeName};
 
 pub struct Ledger {
     store: Arc<Store>,
@@ -12,15 +12,6 @@ pub struct Ledger {
 }
 
 type Tallies = BTreeMap<Id, Tally>;
-
-/// The records of one pool, added up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub volumes: u64,
-    pub orphans: u64,
-    /// Wider than a size, so that no number of huge claims can overflow it.
-    pub promised_bytes: u128,
-}
 
 impl Ledger {
     pub fn new(store: Arc<Store>) -> Result<Self> {
@@ -93,11 +84,5 @@ impl Ledger {
 }
 
 fn count(tallies: &mut Tallies, record: &Record, sign: i64) {
-    let tally = tallies.entry(record.spec.placement.pool.clone()).or_default();
-    tally.volumes = tally.volumes.saturating_add_signed(sign);
-    tally.orphans =
-        tally.orphans.saturating_add_signed(if record.stage == Stage::Orphaned { sign } else { 0 });
-    tally.promised_bytes = tally
-        .promised_bytes
-        .saturating_add_signed(i128::from(sign) * i128::from(record.spec.size.0));
+    tallies.entry(record.spec.placement.pool.clone()).or_default().count(record, sign);
 }

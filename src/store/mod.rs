@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub use cache::{Cache, Sweep};
 pub use database::{Commit, Store};
 pub use home::{Home, Intent};
-pub use ledger::{Ledger, Tally};
+pub use ledger::Ledger;
 pub use resource::{File, ONLY_ROW, Row};
 pub use seal::Keyring;
 pub use transaction::{View, Writer};

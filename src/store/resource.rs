@@ -6,8 +6,8 @@ use super::index::{self, Index};
 use super::{Result, Writer};
 use crate::config::Secret;
 use crate::model::{
-    Claim, Class, Event, Freshness, Identity, KnownPool, Node, Pool, Record, Revision, Typed,
-    Volume,
+    Capacity, Claim, Class, Event, Freshness, Identity, KnownPool, Node, Pool, Record, Revision,
+    Typed, Volume,
 };
 
 pub struct Resource {
@@ -77,8 +77,10 @@ resources! {
     Class: "classes" v 1 ["storage.k8s.io/v1", "storage.k8s.io/v1beta1"] in Ledger, Some(Secret::Classes), path, [];
     Pool: "pools" v 1 ["holdall.internal/v1"] in Ledger, Some(Secret::Pools), path, [POOLS_BY_NODE, POOLS_BY_DRIVER];
     Node: "nodes" v 1 ["v1"] in Ledger, Some(Secret::Pools), path, [];
+    Capacity: "capacities" v 1 ["storage.k8s.io/v1"] in Ledger, Some(Secret::Pools), path, [];
     Event: "events" v 1 ["v1"] in Events, Some(Secret::Events), path, [EVENTS_BY_OBJECT, EVENTS_BY_VERSION];
-    Record: "records" v 1 [] in Ledger, Some(Secret::Volumes), |record: &Record| record.name().to_string(), [RECORDS_BY_STAGE];
+    Record: "records" v 1 [] in Ledger, Some(Secret::Volumes), |record: &Record| record.name().to_string(),
+        [RECORDS_BY_STAGE, RECORDS_BY_ORIGIN, LIMITED_RECORDS];
     KnownPool: "known-pools" v 1 [] in Ledger, Some(Secret::Pools), |pool: &KnownPool| pool.id.to_string(), [];
     Identity: "identity" v 1 [] in Ledger, None, only, [];
     Revision: "revision" v 1 [] in Ledger, None, only, [];

@@ -60,7 +60,7 @@ impl Activity {
     pub fn of(agent: &Agent) -> Self {
         let stamped = |path: PathBuf| Some((path.clone(), path.metadata().ok()?.modified().ok()?));
         Self {
-            api_writes: agent.writes().len(),
+            api_writes: agent.requests().iter().filter(|request| request.is_write()).count(),
             disk_bytes: number(agent, "io", "write_bytes"),
             files: tree(&testbed("work")).into_iter().filter_map(stamped).collect(),
         }

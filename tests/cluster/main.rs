@@ -25,6 +25,7 @@ mod provisioning;
 mod refusals;
 mod selection;
 mod shipped;
+mod sizes;
 mod story;
 // Tests start in the order of their names, so these, which wait for all others, come last.
 mod whole_cluster;

@@ -50,9 +50,9 @@ fn a_claim_field_that_is_not_implemented_is_refused() {
         (json!({"volumeMode": "Block"}), "Block"),
         (json!({"selector": {"matchLabels": {"disk": "ssd"}}}), "selector"),
         (json!({"volumeAttributesClassName": "gold"}), "volumeAttributesClassName"),
-        (json!({"dataSource": clone}), "dataSource"),
+        (json!({"dataSource": clone}), "cannot be cloned"),
         (json!({"dataSource": snapshot}), "dataSource"),
-        (json!({"dataSourceRef": clone}), "dataSource"),
+        (json!({"dataSourceRef": clone}), "cannot be cloned"),
     ];
     assert_refused(
         &site,
@@ -71,7 +71,6 @@ fn an_unknown_class_parameter_or_a_bad_value_is_refused() {
         ("gid", "staff"),
         ("mode", "0999"),
         ("enforce", "sometimes"),
-        ("enforce", "always"),
     ];
     let claim = |key: &str, value| site.claim_of(&json!({"parameters": {key: value}}));
     assert_refused(&site, &cases.map(|(key, value)| (claim(key, value), key)));

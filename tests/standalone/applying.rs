@@ -230,14 +230,10 @@ fn a_claim_grows_in_place_up_to_its_pools_capacity() {
     };
     resize("6Mi").fails(1, "the volume cannot grow: pool local holds at most 5Mi");
     assert!(resize("5Mi").path() == directory && has_data(&directory));
-    let sizes = [
-        ("pvc", "/status/capacity/storage"),
-        ("pv", "/spec/capacity/storage"),
-        ("pools", "/promised"),
-    ];
+    let sizes = [("pvc", "/status/capacity/storage"), ("pv", "/spec/capacity/storage")];
     assert_eq!(
         sizes.map(|(kind, field)| node.items(kind)[0].pointer(field).unwrap().clone()),
-        ["5Mi"; 3]
+        ["5Mi"; 2]
     );
     let marker = node
         .path("state/pools/local/.holdall/markers/volumes")

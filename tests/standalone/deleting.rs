@@ -141,8 +141,12 @@ fn a_claim_whose_directory_would_lie_in_another_volume_is_refused_and_leaves_not
     node.apply(&[crate::node::claim_of(&name, "b")]).fails(1, "lies inside");
     node.run(&format!("delete claim {name}")).ok();
     assert_eq!(
-        (fs::read_dir(directory).unwrap().count(), &node.items("pools")[0]["promised"]),
-        (1, &json!("1Mi"))
+        (
+            fs::read_dir(directory).unwrap().count(),
+            node.names("pv").len(),
+            node.names("orphans").len()
+        ),
+        (1, 1, 0)
     );
 }
 

@@ -28,11 +28,13 @@ fn a_store_of_the_first_format_opens_whole_and_goes_on_working() {
         );
         node.configure(&format!("[pools.local]\npath = 'pool'\nreserve = 0\n[store.encryption]\nkey_files = ['{}/test.key']", fixture.display()));
         for (kind, items) in expected.as_object().unwrap() {
-            assert_eq!(
-                &node.items(&format!("{kind} -A")),
-                items.as_array().unwrap(),
-                "{kind} in {ledger}"
-            );
+            let mut found = node.items(&format!("{kind} -A"));
+            // Usage is measured, not stored.
+            found
+                .iter_mut()
+                .filter_map(|item| item.get_mut("status")?.as_object_mut())
+                .for_each(|status| status.retain(|name, _| !name.starts_with("used")));
+            assert_eq!(&found, items.as_array().unwrap(), "{kind} in {ledger}");
         }
         let directories = || {
             fs::read_dir(node.path("pool/volumes"))

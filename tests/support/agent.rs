@@ -43,6 +43,7 @@ pub struct Agent {
     pub command: Vec<OsString>,
     /// The body of the config's `[cluster]` table.
     pub cluster: &'static str,
+    top: String,
     tables: String,
     port: u16,
     process: Option<Child>,
@@ -59,6 +60,7 @@ impl Agent {
             token: api().token(&json!({})),
             command: vec![binary().into()],
             cluster: "kubeconfig = 'kubeconfig'",
+            top: String::new(),
             tables: String::new(),
             port: NEXT_PORT.fetch_add(1, Ordering::Relaxed),
             process: None,
@@ -81,6 +83,12 @@ impl Agent {
         self
     }
 
+    /// Adds a key that belongs to no table.
+    pub fn with_top(mut self, toml: &str) -> Self {
+        writeln!(self.top, "{toml}").unwrap();
+        self
+    }
+
     /// Adds a pool with no reserve, so that the machine's free space does not matter.
     pub fn pool(self, name: &str, path: &Path) -> Self {
         self.setting(&format!("[pools.{name}]\npath = '{}'\nreserve = '0'", path.display()))
@@ -95,8 +103,9 @@ impl Agent {
 
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "{} is already running", self.node);
-        let Self { node, cluster, port, tables, .. } = &self;
-        let head = format!("node_name = '{node}'\nstate_dir = 'state'\n[cluster]\n{cluster}\n");
+        let Self { node, cluster, port, top, tables, .. } = &self;
+        let head =
+            format!("{top}node_name = '{node}'\nstate_dir = 'state'\n[cluster]\n{cluster}\n");
         self.write("config.toml", format!("{head}[http]\nlisten = '127.0.0.1:{port}'\n{tables}"));
         let log = File::options().create(true).append(true).open(self.log_path()).unwrap();
         let mut command = Command::new(&self.command[0]);
@@ -175,12 +184,22 @@ impl Agent {
         page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
+    pub fn volume_metric(&self, name: &str, namespace: &str, claim: &str) -> Option<u64> {
+        self.metric(&format!(
+            "holdall_volume_{name}{{namespace=\"{namespace}\",persistentvolumeclaim=\"{claim}\"}}"
+        ))
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         audit::requests(&self.token)
     }
 
+    /// Without those for the scheduler, which follow the classes of every test.
     pub fn writes(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(Request::is_write).collect()
+        self.requests()
+            .into_iter()
+            .filter(|request| request.is_write() && !request.is_advert())
+            .collect()
     }
 
     fn log_path(&self) -> PathBuf {

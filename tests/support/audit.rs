@@ -16,6 +16,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn is_advert(&self) -> bool {
+        self.uri.contains("csistoragecapacities")
+    }
+
     pub fn is_write(&self) -> bool {
         !matches!(&*self.verb, "get" | "list" | "watch")
     }

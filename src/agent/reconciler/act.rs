@@ -31,7 +31,11 @@ impl Reconciler {
         }
         log::debug!("{name}: {action}");
         let claim = facts.claim.as_ref().map(Typed::reference);
-        let pool = if let Lane::Pool(pool) | Lane::Purge(pool) = lane { Some(pool) } else { None };
+        let pool = if let Lane::Pool(pool) | Lane::Purge(pool) | Lane::Copy(pool) = lane {
+            Some(pool)
+        } else {
+            None
+        };
         self.running.insert(
             name.clone(),
             Running { operation, pool, started: now, audience: audience(facts) },
@@ -44,11 +48,15 @@ impl Reconciler {
                 Job::Patch(object.key, Patch::metadata(&only_if, "annotations", &annotations))
             }
             Action::SelectNode { claim, only_if } => select(claim, &only_if, Some(&self.node_name)),
-            Action::HandBack { why, only_if } => {
+            Action::HandBack { why, to, only_if } => {
                 self.announce(why.clone(), Recurrence::Attempt);
-                select(why.about, &only_if, None)
+                facts
+                    .class
+                    .iter()
+                    .for_each(|class| self.adverts.note_refusal(&class.meta.name, now));
+                select(why.about, &only_if, to.as_deref())
             }
-            Action::Provision { pool, record, volume } if facts.record.is_none() => {
+            Action::Provision { pool, record, volume, from } if facts.record.is_none() => {
                 if let Some(claim) = claim {
                     let warning =
                         self.pools.views().get(pool).and_then(|view| view.mount_warning.clone());
@@ -66,16 +74,22 @@ impl Reconciler {
                         Recurrence::Once,
                     );
                 }
+                self.pools.book(pool, None, &record);
                 let intent = Some((*record).clone());
                 return self.entries.push(Entry {
                     name,
                     record: intent,
-                    then: Some(Job::Make { pool, record, volume }),
+                    then: Some(Job::Make { pool, record, volume, from }),
                 });
             }
-            Action::Provision { pool, record, volume } => Job::Make { pool, record, volume },
-            Action::Grow { pool, placement, size, volume, claim } => {
-                Job::Grow(pool, placement, Growth { size, volume, claim })
+            Action::Provision { pool, record, volume, from } => {
+                Job::Make { pool, record, volume, from }
+            }
+            Action::Grow { pool, placement, size, volume, claim, booking } => {
+                let job = Job::Grow(pool, placement, Growth { size, volume, claim });
+                let Some(record) = booking else { return self.start(name, job) };
+                self.pools.book(pool, facts.record.as_ref(), &record);
+                return self.entries.push(Entry { name, record: Some(*record), then: Some(job) });
             }
             Action::Note(record) => {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
@@ -89,6 +103,10 @@ impl Reconciler {
             Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
             Action::Settle { pool, record } => Job::Trace { pool, record },
         };
+        self.start(name, job);
+    }
+
+    fn start(&mut self, name: VolumeName, job: Job) {
         self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job });
     }
 
@@ -105,11 +123,10 @@ impl Reconciler {
         let split = |Entry { name, record, then }| ((name, record), then);
         let (changes, jobs): (Vec<_>, Vec<_>) = self.entries.drain(..).map(split).unzip();
         let result = self.ledger.update(commit, &changes);
+        self.pools.balance(&self.ledger);
         for ((name, _), job) in changes.into_iter().zip(jobs) {
             match (&result, job) {
-                (Ok(()), Some(job)) => {
-                    self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job })
-                }
+                (Ok(()), Some(job)) => self.start(name, job),
                 (Ok(()), None) => self.finish(name, Ok(())),
                 (Err(error), _) => self.finish(
                     name,
@@ -126,6 +143,7 @@ fn classify(action: &Action) -> (Operation, Lane) {
         Action::TakeOver { .. } => (Operation::TakeOver, Lane::Api),
         Action::SelectNode { .. } => (Operation::SelectNode, Lane::Api),
         Action::HandBack { .. } => (Operation::HandBack, Lane::Api),
+        Action::Provision { pool, from: Some(_), .. } => (Operation::Provision, Lane::Copy(pool)),
         Action::Provision { pool, .. } => (Operation::Provision, Lane::Pool(pool)),
         Action::Grow { pool, .. } => (Operation::Grow, Lane::Pool(pool)),
         Action::Note(_) => (Operation::Note, Lane::Events),

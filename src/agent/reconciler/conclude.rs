@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::act::Entry;
+use super::look::SOON;
 use super::{Reconciler, Running};
+use crate::agent::Operation;
 use crate::agent::job::{Failure, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
 use crate::model::{Notice, VolumeName};
@@ -13,11 +15,17 @@ impl Reconciler {
         match (purpose, result) {
             (purpose, Ok(Step::Then(job))) => self.effects.tasks.push(Task { purpose, job }),
             (Purpose::Volume(name), result) => self.conclude_volume(name, result),
-            (Purpose::Look(pool), Ok(Step::Observed(found))) => self.looked(pool, Ok(found)),
+            (Purpose::Look(pool), Ok(Step::Observed(found))) => self.looked(pool, Ok(*found)),
             (Purpose::Look(pool), Err(Failure::Error { message, .. })) => {
                 self.looked(pool, Err(message))
             }
             (Purpose::Look(pool), _) => self.looked(pool, Err("unknown".to_owned())),
+            (Purpose::Round(lane), Ok(Step::Measured(readings))) => self.tended(lane, readings),
+            (Purpose::Round(lane), _) => self.tended(lane, Vec::new()),
+            (Purpose::Advert, Err(Failure::Error { message, .. })) => {
+                log::warn!("cannot tell the scheduler of this node's room: {message}")
+            }
+            (Purpose::Advert, _) => {}
             (Purpose::Event(identity), result) => {
                 self.recorder.sent(identity, result.is_ok());
                 if let Err(Failure::Error { message, .. }) = result {
@@ -42,7 +50,7 @@ impl Reconciler {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
             Ok(Step::Announce(notice)) => self.announce(notice, Recurrence::Once),
-            Ok(Step::Done | Step::Then(_) | Step::Observed(_)) => {}
+            Ok(Step::Done | Step::Then(_) | Step::Observed(_) | Step::Measured(_)) => {}
         }
         self.finish(name, Ok(()));
     }
@@ -61,6 +69,11 @@ impl Reconciler {
         {
             self.look(pool);
         }
+        let has_moved_room = self.pools.bookings.end_work(&name)
+            || (operation == Operation::Delete && result.is_ok());
+        pool.filter(|_| has_moved_room)
+            .into_iter()
+            .for_each(|pool| self.looks.look_by(pool, now + SOON));
         let attempts = self.counters.operations.entry(operation).or_default();
         attempts.count += 1;
         attempts.duration += now.saturating_sub(started);

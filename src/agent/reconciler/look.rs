@@ -5,10 +5,15 @@ use std::time::Duration;
 
 use super::Reconciler;
 use crate::agent::job::{Job, Lane, Purpose, Task};
-use crate::model::{Observation, VolumeName};
-use crate::plan::PoolIndex;
+use crate::agent::recorder::Recurrence;
+use crate::model::{Notice, Observation, Reason, Typed, VolumeName};
+use crate::plan::{Health, PoolIndex, PoolView};
 
 const LOOK_EVERY: Duration = Duration::from_mins(1);
+/// After work that has taken or freed room. One look then serves a whole burst.
+pub const SOON: Duration = Duration::from_millis(500);
+/// While a disk is awaited, since pods may be waiting for its images.
+const LOOK_OUT_EVERY: Duration = Duration::from_secs(5);
 /// A hung mount never answers, and those who wait for it should be told.
 const HUNG_AFTER: Duration = Duration::from_secs(30);
 const HUNG: &str = "not answering; check its disk, or the server behind its mount";
@@ -18,15 +23,33 @@ pub struct Looks {
     under_way: BTreeMap<PoolIndex, Option<Duration>>,
     /// `None` in a loop that lasts for one command, which looks only at the pools that it needs.
     next_round: Option<Duration>,
+    /// Looks that are due before the next round.
+    extra: BTreeMap<PoolIndex, Duration>,
 }
 
 impl Looks {
     pub fn new(is_agent: bool) -> Self {
-        Self { under_way: BTreeMap::new(), next_round: is_agent.then_some(Duration::ZERO) }
+        Self {
+            under_way: BTreeMap::new(),
+            next_round: is_agent.then_some(Duration::ZERO),
+            extra: BTreeMap::new(),
+        }
     }
 
     pub fn next_due(&self) -> Option<Duration> {
-        self.under_way.values().copied().chain([self.next_round]).flatten().min()
+        self.under_way
+            .values()
+            .copied()
+            .chain([self.next_round])
+            .flatten()
+            .chain(self.extra.values().copied())
+            .min()
+    }
+
+    pub fn look_by(&mut self, pool: PoolIndex, deadline: Duration) {
+        if self.next_round.is_some() {
+            self.extra.entry(pool).and_modify(|at| *at = deadline.min(*at)).or_insert(deadline);
+        }
     }
 
     pub fn hasten(&mut self) {
@@ -45,16 +68,17 @@ impl Reconciler {
         if self.looks.next_round.is_some_and(|at| at <= now) {
             self.looks.next_round = Some(now + LOOK_EVERY);
             for pool in 0..self.pools.views().len() {
-                if self
-                    .pools
-                    .views()
-                    .get(pool)
-                    .zip(self.node.as_ref())
-                    .is_some_and(|(view, node)| view.is_on(node))
-                {
+                let is_here = match self.pools.views().get(pool).zip(self.node.as_ref()) {
+                    Some((view, node)) => view.is_on(node),
+                    None => self.pools.is_known(pool, &self.ledger),
+                };
+                if is_here {
                     self.look(pool);
                 }
             }
+        }
+        for (pool, _) in self.looks.extra.extract_if(.., |_, at| *at <= now).collect::<Vec<_>>() {
+            self.look(pool);
         }
     }
 
@@ -68,6 +92,8 @@ impl Reconciler {
         match self.looks.under_way.get(&pool) {
             Some(Some(_)) => {}
             Some(None) => self.observed(pool, Err(HUNG.to_owned())),
+            // PVs say which pool to expect, and half a list may lack them.
+            None if self.mirror.cluster().is_err() && !self.pools.is_known(pool, &self.ledger) => {}
             None => match self.pools.expect(
                 pool,
                 &self.node_name,
@@ -76,6 +102,7 @@ impl Reconciler {
                 self.mirror.store(),
             ) {
                 Ok(expect) => {
+                    self.pools.bookings.begin_look(pool);
                     self.looks.under_way.insert(pool, Some(self.clock.now() + HUNG_AFTER));
                     self.effects.tasks.push(Task {
                         purpose: Purpose::Look(pool),
@@ -89,11 +116,35 @@ impl Reconciler {
 
     pub(super) fn looked(&mut self, pool: PoolIndex, found: Result<Observation, String>) {
         self.looks.under_way.remove(&pool);
+        self.pools.bookings.end_look(pool);
         self.observed(pool, found);
     }
 
     fn observed(&mut self, pool: PoolIndex, found: Result<Observation, String>) {
-        self.is_shaken |= self.pools.observed(pool, found, &self.ledger, self.clock.now());
+        let (now, was_ready) = (self.clock.now(), self.pools.is_ready(pool));
+        self.is_shaken |= self.pools.observed(pool, found, &self.ledger, now);
+        self.pools.balance(&self.ledger);
+        self.adverts.hasten();
+        match self.pools.views().get(pool) {
+            Some(PoolView {
+                health: Health::Unusable { why, .. }, name, policy, tally, ..
+            }) if !policy.is_shared => {
+                if tally.promised_bytes > 0 {
+                    self.looks.look_by(pool, now + LOOK_OUT_EVERY);
+                }
+                // The scheduler sends no claim here now, so no claim's event would say why.
+                if let Some(node) = self.node.as_ref().filter(|_| self.is_agent) {
+                    let notice = Notice::new(
+                        node.reference(),
+                        Reason::PoolNotReady,
+                        format!("pool {name} is {why}"),
+                    );
+                    self.announce(notice, Recurrence::Standing);
+                }
+            }
+            _ if !was_ready && self.pools.is_ready(pool) => self.rounds.hasten(),
+            _ => {}
+        }
         self.queue.release(Lane::Look(pool));
     }
 }

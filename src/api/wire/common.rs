@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::wire;
-use crate::model::{Labels, Meta, Operator, Quantity, Requirement, Timestamp};
+use super::{api_version, wire};
+use crate::model::{Labels, Meta, ObjectRef, Operator, Quantity, Requirement, Timestamp};
 
 wire! {
     pub struct Metadata {
@@ -14,6 +14,7 @@ wire! {
         labels: Labels,
         annotations: Labels,
         finalizers: Vec<String>,
+        pub owner_references: Vec<Reference>,
         creation_timestamp: Option<String>,
         deletion_timestamp: Option<String>,
     }
@@ -78,6 +79,7 @@ impl From<Meta> for Metadata {
             labels: meta.labels,
             annotations: meta.annotations,
             finalizers: meta.finalizers,
+            owner_references: Vec::new(),
             creation_timestamp: meta.created.map(|time| time.to_string()),
             deletion_timestamp: meta.deleted.map(|time| time.to_string()),
         }
@@ -105,5 +107,17 @@ impl From<Expression> for Requirement {
 impl From<Requirement> for Expression {
     fn from(Requirement { key, operator, values }: Requirement) -> Self {
         Self { key, operator, values }
+    }
+}
+
+impl From<ObjectRef> for Reference {
+    fn from(ObjectRef { key, uid }: ObjectRef) -> Self {
+        Self {
+            api_version: Some(api_version(key.kind).to_owned()),
+            kind: key.kind.name().to_owned(),
+            namespace: unless_empty(key.namespace),
+            name: key.name,
+            uid: Some(uid),
+        }
     }
 }

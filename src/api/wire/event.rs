@@ -1,5 +1,5 @@
-use super::common::{Metadata, Reference, time, unless_empty};
-use super::{Wired, api_version, wire};
+use super::common::{Metadata, Reference, time};
+use super::{Wired, wire};
 use crate::model::{Event, Kind, ObjectKey, ObjectRef, keys};
 
 wire! {
@@ -47,16 +47,10 @@ impl Wired for Event {
 
     fn into_wire(self) -> Wire {
         let r#type = self.severity().to_owned();
-        let ObjectRef { key, uid } = self.about;
+
         Wire {
             metadata: self.meta.into(),
-            involved_object: Reference {
-                api_version: Some(api_version(key.kind).to_owned()),
-                kind: key.kind.name().to_owned(),
-                namespace: unless_empty(key.namespace),
-                name: key.name,
-                uid: Some(uid),
-            },
+            involved_object: self.about.into(),
             r#type,
             reason: self.reason,
             message: self.message,

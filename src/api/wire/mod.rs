@@ -1,5 +1,6 @@
 //! Objects as Kubernetes spells them in JSON. Only the fields that holdall uses are kept.
 
+mod capacity;
 mod claim;
 mod class;
 mod common;

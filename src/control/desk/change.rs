@@ -9,7 +9,7 @@ use crate::agent::{Handle, Order};
 use crate::api::embedded::is_configured;
 use crate::api::{Api, Query};
 use crate::control::protocol::{Fate, Reply};
-use crate::host::mounts::Mounts;
+use crate::host::mounts;
 use crate::model::{
     Claim, Kind, KnownPool, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName,
     VolumePhase,
@@ -124,7 +124,7 @@ impl Desk {
             .update(&claims)
             .map_err(|error| format!("cannot link a claim to its directory: {error}"))?;
         for (claim, trouble) in claims.into_iter().zip(troubles) {
-            let standing = self.standing(&claim, trouble)?;
+            let standing = self.standing(&claim, trouble, true)?;
             each(Reply::Standing(claim, standing));
         }
         Ok(())
@@ -263,16 +263,18 @@ impl Desk {
     }
 
     fn refuse_if_mounted(&self, sources: impl IntoIterator<Item = (String, Source)>) -> Result<()> {
-        let mounts = Mounts::read()
+        let directories: Vec<_> = sources
+            .into_iter()
+            .filter_map(|(name, source)| self.locator.directory(&name, &source))
+            .collect();
+        let used = mounts::first_in_use(self.backends.node_root(), &directories)
             .map_err(|error| format!("cannot tell what is mounted ({error}); use --force"))?;
-        for (name, source) in sources {
-            if let Some((process, point)) =
-                self.locator.directory(&name, &source).and_then(|path| mounts.user_of(&path))
-            {
-                let point = point.display();
-                return Err(format!("{source} is mounted at {point} for process {process}, so nothing was deleted; stop what uses it, or use --force").into());
-            }
+        match used.and_then(|(position, user)| Some((directories.get(position)?.display(), user))) {
+            Some((directory, user)) => Err(format!(
+                "{directory} is {user}, so nothing was deleted; stop what uses it, or use --force"
+            )
+            .into()),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod change;
 mod pools;
 mod read;
+mod usage;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use super::protocol::{Counter, Reply, Request};
 use crate::agent::Handle;
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
+use crate::host::mounts;
 use crate::model::Identity;
 use crate::pool::Backends;
 use crate::store::Store;
@@ -49,7 +51,14 @@ impl Counter for Desk {
             Request::About => self.about().map(Reply::About).map(each),
             Request::List(query) => self.list(&query, each),
             Request::Leftovers(stage) => self.leftovers(stage, each),
-            Request::Standing(claim) => self.standing(&claim, None).map(|standing| {
+            Request::Usage(volumes, patience) => self.usage(&volumes, patience, each),
+            Request::User(directory) => mounts::user_of(self.backends.node_root(), &directory)
+                .map(|user| user.into_iter().for_each(|user| each(Reply::User(user.to_string()))))
+                .map_err(Into::into),
+            Request::Standing(claim) => self
+                .standing(&claim, None, false)
+                .map(|standing| each(Reply::Standing(claim, standing))),
+            Request::Ready(claim) => self.standing(&claim, None, true).map(|standing| {
                 // A crash may have come between binding the claim and linking it.
                 if self.local.is_alone() && standing.is_ok() {
                     let _ = self.links.update([&claim]);

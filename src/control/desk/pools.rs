@@ -9,9 +9,7 @@ use crate::agent::describe_pool;
 use crate::api::{Api, Query};
 use crate::class::{Target, target_of};
 use crate::control::protocol::Reply;
-use crate::model::{
-    Class, Kind, KnownPool, Meta, Node, Pool, Quantity, Typed, keys, pins_version_3,
-};
+use crate::model::{Class, Kind, KnownPool, Meta, Node, Pool, Typed, keys, pins_version_3};
 use crate::plan::{Health, PoolView};
 use crate::pool::{Backend, Concern, Expect};
 use crate::store::Ledger;
@@ -37,13 +35,7 @@ impl Desk {
             Reach::Loop { handle, .. } => status(handle)?.tallies,
             Reach::Direct { .. } => Ledger::new(Arc::clone(&self.ledger))?.tallies(),
         };
-        let promised = |id| {
-            Quantity(
-                tallies
-                    .get(id)
-                    .map_or(0, |tally| tally.promised_bytes.try_into().unwrap_or(u64::MAX)),
-            )
-        };
+        let promised = |id| tallies.get(id).copied().unwrap_or_default().promised();
         for (pool, _) in &look_at(self.recorded(query)?, false) {
             each(Reply::Object(
                 Pool { promised: pool.id.as_ref().map(promised), ..pool.clone() }.into(),

@@ -10,8 +10,8 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Change, Query};
 use crate::control::protocol::{About, Place, Reply};
 use crate::model::{
-    Claim, ClaimPhase, Event, Freshness, Kind, Object, ObjectKey, Record, Source, Stage, Typed,
-    Volume,
+    Claim, ClaimPhase, Event, Freshness, Kind, Limit, Object, ObjectKey, Record, Source, Stage,
+    Typed, Volume,
 };
 use crate::plan::waiting;
 use crate::store::index::RECORDS_BY_STAGE;
@@ -122,6 +122,7 @@ impl Desk {
         &self,
         key: &ObjectKey,
         trouble: Option<String>,
+        should_mount: bool,
     ) -> Result<std::result::Result<Place, String>> {
         let claim = self.find::<Claim>(&key.namespace, &key.name)?;
         let claim = claim.ok_or_else(|| format!("{key} was not found in {}", self.store_name))?;
@@ -132,6 +133,9 @@ impl Desk {
             .transpose()?
             .flatten();
         if let Some(volume) = volume.as_ref().filter(|_| claim.phase == ClaimPhase::Bound) {
+            if let Some(Err(error)) = should_mount.then(|| self.make_ready(&volume.meta.name)) {
+                return Ok(Err(error.to_string()));
+            }
             return trouble
                 .filter(|_| claim.wants_to_grow())
                 .map_or_else(|| self.reachable(volume), |trouble| Ok(Err(trouble)));
@@ -184,6 +188,12 @@ impl Desk {
         };
         let opened = if volume.is_shared() { unless_hung(open)() } else { Some(open()) };
         Ok(match opened.unwrap_or_else(|| Err(ErrorKind::TimedOut.into())) {
+            Err(error) if error.kind() == ErrorKind::NotFound && volume.limit() == Limit::Image => {
+                Err(format!(
+                    "its image is not mounted at {}; holdall path mounts it, and so does the agent",
+                    path.display()
+                ))
+            }
             Err(error) if error.kind() != ErrorKind::PermissionDenied => Err(format!(
                 "its directory {} is not there ({error}); mount its disk",
                 path.display()

@@ -36,6 +36,12 @@ impl Files for LocalFiles {
         self.directory.source()
     }
 
+    fn open_nearest(&self) -> Option<Box<dyn Directory>> {
+        Path::new(&self.directory.path)
+            .ancestors()
+            .find_map(|path| self.host.open_directory(path).ok())
+    }
+
     fn open_root(&self, may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError> {
         let PoolDirectory { path, anchor, is_volatile, .. } = &self.directory;
         let (opening, missing) = (|| format!("open {path}"), |why| Err(BackendError::Missing(why)));

@@ -98,8 +98,12 @@ pub struct Disk {
 
 impl Disk {
     pub fn mounted(site: &Site) -> Self {
+        Self::of(site, 32)
+    }
+
+    pub fn of(site: &Site, mebibytes: u64) -> Self {
         let disk = Self { image: site.dir.join("disk.img"), point: site.pool.path.clone() };
-        File::create(&disk.image).unwrap().set_len(32 << 20).unwrap();
+        File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
         run(Command::new("mkfs.ext4").arg("-q").arg(&disk.image));
         disk.mount();
         disk

@@ -72,6 +72,7 @@ impl Site {
     pub fn named_class(&self, name: &str, change: &Value) {
         let mut class = objects::class(name, PROVISIONER);
         class["parameters"]["pool"] = json!(self.name);
+        class["metadata"]["labels"] = json!({"site": self.name});
         api().create(CLASSES, &merged(class, change));
     }
 
@@ -107,13 +108,18 @@ impl Site {
 
     /// Starts a pod on the given host, not as root, with the claim at `/data`.
     pub fn pod(&self, claim: &Claim, hostname: &str, script: &str) -> String {
+        self.pod_among(claim, &json!({HOSTNAME: hostname}), script)
+    }
+
+    /// The same on any node with these labels.
+    pub fn pod_among(&self, claim: &Claim, labels: &Value, script: &str) -> String {
         let home = format!("{NAMESPACES}/{}", self.name);
         eventually("the default service account", || {
             api().get(&format!("{home}/serviceaccounts/default")).is_some()
         });
         let name = self.fresh_name();
         let spec = json!({
-            "nodeSelector": {HOSTNAME: hostname},
+            "nodeSelector": labels,
             "restartPolicy": "Never",
             "securityContext": {"runAsUser": 1000, "runAsGroup": 1000, "runAsNonRoot": true},
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim.name()}}],
@@ -173,6 +179,7 @@ impl Drop for Site {
     /// Leftovers would keep later tests' agents busy. Errors are ignored: the test may have failed.
     fn drop(&mut self) {
         self.unmount_all();
+        api().send("DELETE", &format!("{CLASSES}?labelSelector=site={}", self.name), &Value::Null);
         for collection in [&claims(&self.name), VOLUMES] {
             let (_, list) = api().send("GET", collection, &Value::Null);
             for object in list["items"].as_array().into_iter().flatten() {
@@ -204,6 +211,7 @@ impl Pool {
     /// Every directory, marker and piece of trash that belongs to some volume.
     pub fn traces(&self) -> Vec<PathBuf> {
         let mut traces = self.directories();
+        traces.extend(entries(&self.path.join(".holdall/drafts")));
         traces.extend(entries(&self.path.join(".holdall/markers/volumes")));
         traces.extend(entries(&self.path.join(".holdall/trash")).iter().flat_map(|id| entries(id)));
         traces

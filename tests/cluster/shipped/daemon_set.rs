@@ -137,3 +137,59 @@ fn an_edited_config_map_reaches_the_agent_and_a_bad_one_leaves_it_working_and_sa
     within(Duration::from_mins(3), "the new pool", || has_pool().then_some(()));
     assert_eq!(agent_pod()["status"]["containerStatuses"], pod["status"]["containerStatuses"]);
 }
+
+#[test]
+fn a_pod_is_held_to_its_image_through_a_restart_of_the_agent_and_a_clone_waits_for_it() {
+    let install = Install::prepare();
+    install.apply();
+    let unplaced = annotations(&json!({SELECTED_NODE: null}));
+    let claim = install.site.claim_with(&[&of_class("holdall-sized"), &sized("64Mi"), &unplaced]);
+    let script = "[ -z \"$(ls -A /data)\" ]; ! dd if=/dev/zero of=/data/filler bs=1M count=200 2>/tmp/said
+        grep -q 'No space left' /tmp/said; mv /data/filler /data/full; while [ ! -e /data/end ]; do sleep 0.2; done; echo on >/data/after";
+    let pod = install.site.pod(&claim, "node-1", script);
+    let volume = within(PATIENCE, "the volume", || claim.volume());
+    let written =
+        within(PATIENCE, "the pod to fill it", || volume.path.join("full").metadata().ok());
+    assert!((64 << 20..=80 << 20).contains(&written.len()), "{}", written.len());
+
+    run(&mut kubectl("-n kube-system delete pods --all"));
+    install.apply();
+    let source =
+        json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": claim.name()}}});
+    let clone = install.site.claim_with(&[&of_class("holdall"), &sized("64Mi"), &source]);
+    clone.select("node-1");
+    clone.failure(text(&api().get(&pod).unwrap()["metadata"]["uid"]));
+    fs::remove_file(volume.path.join("full")).unwrap();
+    fs::write(volume.path.join("end"), "").unwrap();
+    eventually("the pod", || api().get(&pod).unwrap()["status"]["phase"] == "Succeeded");
+    api().delete(&pod);
+    let copy = clone.bound();
+    assert_eq!(fs::read_to_string(copy.path.join("after")).unwrap(), "on\n");
+    [volume, copy].iter().for_each(Volume::reclaim);
+    assert!(entries("/var/lib/holdall/pools/local/volumes".as_ref()).is_empty());
+}
+
+#[test]
+fn an_agent_that_is_not_privileged_sees_a_pods_mount_and_grows_its_volume() {
+    let install = Install::prepare();
+    install.print("[classes.plain]", &[]);
+    install.apply();
+    let claim = install.claim("plain");
+    let pod = install.site.pod(
+        &claim,
+        "node-1",
+        "echo >/data/began; while [ ! -e /data/end ]; do sleep 0.2; done",
+    );
+    let volume = claim.bound();
+    eventually("the pod", || volume.path.join("began").exists());
+    claim.patch(&sized("2Mi"));
+    claim.event("Normal", "VolumeResizeSuccessful", "2Mi");
+    let source =
+        json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": claim.name()}}});
+    let clone = install.site.claim_with(&[&of_class("plain"), &sized("2Mi"), &source]);
+    clone.select("node-1");
+    clone.failure("its source is mounted at");
+    fs::write(volume.path.join("end"), "").unwrap();
+    api().delete(&pod);
+    assert!(clone.bound().path.join("began").exists());
+}

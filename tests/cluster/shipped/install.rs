@@ -29,7 +29,7 @@ impl Install {
         let site = Site::alone();
         // Pods on made-up nodes never start, and would stall a rollout.
         run(&mut kubectl("delete nodes --field-selector metadata.name!=node-1"));
-        let disk = Disk::mounted(&site);
+        let disk = Disk::of(&site, 256);
         fs::create_dir_all(STATE).unwrap();
         run(Command::new("mount").arg("--bind").arg(&site.pool.path).arg(STATE));
         run(Command::new("tar")

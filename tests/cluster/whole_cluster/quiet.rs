@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::harness::*;
+use crate::support::audit::Request;
 
 fn plans(agent: &Agent) -> u64 {
     agent.metric("holdall_plans_total").unwrap()
@@ -45,12 +46,14 @@ fn listing_a_settled_cluster_again_writes_nothing() {
             |path: std::path::PathBuf| (path.metadata().unwrap().modified().unwrap(), path);
         tree(&site.pool.path).into_iter().map(changed).collect::<Vec<_>>()
     };
-    let before = (agent.writes(), on_disk());
+    let writes =
+        |agent: &Agent| agent.requests().into_iter().filter(Request::is_write).collect::<Vec<_>>();
+    let before = (writes(&agent), on_disk());
     assert!(!before.0.is_empty(), "the audit log does not see this agent");
 
     agent.start();
     eventually("the agent to look at its volumes", || plans(&agent) > 0);
     // A sentinel would write, so here there is only the clock to go by.
     thread::sleep(Duration::from_secs(3));
-    assert_eq!((agent.writes(), on_disk()), before);
+    assert_eq!((writes(&agent), on_disk()), before);
 }

@@ -14,11 +14,14 @@ use nfs3_client::nfs3_types::xdr_codec::{Opaque, Pack};
 
 use super::client::Client;
 use super::rpc::{Reply, User};
+use crate::host::tree::stop_unless;
 use crate::host::{Directory, Entry, SMALL_FILE_BYTES, component, mounted_there};
-use crate::model::{Access, Owner, Space};
+use crate::model::{Access, Owner, Space, Usage, UsageTally};
 use crate::pool::tree::found;
 
 const PAGE_BYTES: u32 = 32 * 1024;
+/// Each level of a usage walk holds a page.
+const DEEPEST_WALK: usize = 128;
 const STICKY: u32 = 0o1000;
 
 #[derive(Clone)]
@@ -108,8 +111,59 @@ impl NfsDirectory {
         Ok(reply.next::<u32>()? & access == access && self.attributes.mode & STICKY == 0)
     }
 
+    fn listing(&self) -> impl Iterator<Item = io::Result<Listed>> {
+        let mut next = Some(Position::default());
+        let pages = std::iter::from_fn(move || {
+            Some(match self.page(next.take()?) {
+                Ok((entries, following)) => {
+                    next = following;
+                    entries
+                        .into_iter()
+                        .filter(|(name, _)| name != "." && name != "..")
+                        .map(Ok)
+                        .collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten()
+    }
+
+    fn add_up(
+        &self,
+        tally: &mut UsageTally,
+        depth: usize,
+        keep_going: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
+        if depth > DEEPEST_WALK {
+            return Err(io::Error::other(format!("it is nested more than {DEEPEST_WALK} deep")));
+        }
+        for listed in self.listing() {
+            stop_unless(keep_going)?;
+            let (name, attributes) = match listed? {
+                (name, Nfs3Option::Some(attributes)) => (name, Some(attributes)),
+                (name, Nfs3Option::None) => {
+                    let looked_up = found(self.look_up(&name))?;
+                    (name, looked_up.map(|(_, attributes)| attributes))
+                }
+            };
+            match attributes.filter(|attributes| attributes.fsid == self.attributes.fsid) {
+                Some(fattr3 { type_: ftype3::NF3DIR, used, .. }) => {
+                    tally.add(used, 1);
+                    found(
+                        self.child(&name)
+                            .and_then(|child| child.add_up(tally, depth + 1, keep_going)),
+                    )?;
+                }
+                Some(file) => tally.add(file.used, file.nlink),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
     /// One page of entries, and where the next begins if there is one.
-    fn page(&self, (cookie, cookieverf): Position) -> io::Result<(Vec<Entry>, Option<Position>)> {
+    fn page(&self, (cookie, cookieverf): Position) -> io::Result<(Vec<Listed>, Option<Position>)> {
         let arguments = nfs3::READDIRPLUS3args {
             dir: self.handle.clone(),
             cookie,
@@ -123,10 +177,9 @@ impl NfsDirectory {
         let entries = reply.list(|reply| {
             let (_, name) = (reply.next::<u64>()?, OsString::from_vec(reply.bytes()?));
             last = reply.next()?;
-            let is_directory =
-                matches!(reply.next()?, post_op_attr::Some(fattr3 { type_: ftype3::NF3DIR, .. }));
+            let attributes = reply.next::<post_op_attr>()?;
             reply.next::<bool>()?.then(|| reply.bytes()).transpose()?;
-            Ok(Entry { name, is_directory })
+            Ok((name, attributes))
         })?;
         match (reply.next::<bool>()?, last == cookie) {
             (true, _) => Ok((entries, None)),
@@ -136,6 +189,7 @@ impl NfsDirectory {
     }
 }
 
+type Listed = (OsString, post_op_attr);
 type Position = (u64, cookieverf3);
 
 impl Directory for NfsDirectory {
@@ -168,21 +222,14 @@ impl Directory for NfsDirectory {
     }
 
     fn entries(&self) -> io::Result<Box<dyn Iterator<Item = io::Result<Entry>> + '_>> {
-        let mut next = Some(Position::default());
-        let pages = std::iter::from_fn(move || {
-            Some(match self.page(next.take()?) {
-                Ok((entries, following)) => {
-                    next = following;
-                    entries
-                        .into_iter()
-                        .filter(|entry| entry.name != "." && entry.name != "..")
-                        .map(Ok)
-                        .collect()
-                }
-                Err(error) => vec![Err(error)],
-            })
-        });
-        Ok(Box::new(pages.flatten()))
+        let entry = |(name, attributes)| Entry {
+            name,
+            is_directory: matches!(
+                attributes,
+                post_op_attr::Some(fattr3 { type_: ftype3::NF3DIR, .. })
+            ),
+        };
+        Ok(Box::new(self.listing().map(move |listed| listed.map(entry))))
     }
 
     fn read_file(&self, name: &OsStr) -> io::Result<Vec<u8>> {
@@ -281,7 +328,13 @@ impl Directory for NfsDirectory {
 
     fn space(&self) -> io::Result<Space> {
         let found: nfs3::FSSTAT3resok = self.call(Call::NFSPROC3_FSSTAT, &self.handle)?.next()?;
-        Ok(Space { size_bytes: found.tbytes, available_bytes: found.abytes, holds_kubelet: false })
+        Ok(Space { size_bytes: found.tbytes, available_bytes: found.abytes, ..Space::default() })
+    }
+
+    fn usage(&self, keep_going: &dyn Fn() -> bool) -> io::Result<Usage> {
+        let mut tally = UsageTally::default();
+        tally.add(self.attributes.used, 1);
+        self.add_up(&mut tally, 0, keep_going).map(|()| tally.usage())
     }
 }
 

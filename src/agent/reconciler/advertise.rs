@@ -1,0 +1,133 @@
+//! Keeps this node's CSIStorageCapacity objects in step with its room.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Reconciler;
+use crate::agent::job::{Job, Purpose, Task};
+use crate::api::Patch;
+use crate::model::{Capacity, Class, Id, Meta, Node, Quantity, Typed, keys, stable_hash};
+use crate::plan::offer;
+use crate::store::index::WAITING_CLAIMS_BY_CLASS;
+use crate::store::{self, View};
+
+/// Between two writes of one object.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(10);
+/// For this long after handing a claim back, the node admits that it cannot serve the class.
+const REFUSAL_LASTS: Duration = Duration::from_mins(1);
+const MOST_WAITING_CLAIMS: usize = 256;
+
+#[derive(Default)]
+pub struct Adverts {
+    due: Option<Duration>,
+    /// When each object may be written again.
+    resting: BTreeMap<String, Duration>,
+    /// By class, until when.
+    refused: BTreeMap<String, Duration>,
+}
+
+impl Adverts {
+    pub fn next_due(&self) -> Option<Duration> {
+        self.due
+    }
+
+    pub fn hasten(&mut self) {
+        self.due = Some(Duration::ZERO);
+    }
+
+    pub fn note_refusal(&mut self, class: &str, now: Duration) {
+        self.refused.insert(class.to_owned(), now + REFUSAL_LASTS);
+        self.hasten();
+    }
+}
+
+impl Reconciler {
+    pub(super) fn advertise_if_due(&mut self, cluster: &Id, now: Duration) -> store::Result<()> {
+        if self.adverts.due.take_if(|at| *at <= now).is_none() || !self.mirror.has_capacities() {
+            return Ok(());
+        }
+        self.adverts.resting.retain(|_, until| *until > now);
+        self.adverts.refused.retain(|_, until| *until > now);
+        let Some(node) = &self.node else { return Ok(()) };
+        for (name, job) in
+            self.mirror.store().read(|cache| self.corrections(cache, node, cluster, now))?
+        {
+            self.adverts.resting.entry(name).or_insert_with(|| {
+                self.effects.tasks.push(Task { purpose: Purpose::Advert, job });
+                now + SHORTEST_PAUSE
+            });
+        }
+        self.adverts.due =
+            self.adverts.resting.values().chain(self.adverts.refused.values()).copied().min();
+        Ok(())
+    }
+
+    /// The writes that are needed, by the names of their objects.
+    fn corrections(
+        &self,
+        cache: &View<'_>,
+        node: &Node,
+        cluster: &Id,
+        now: Duration,
+    ) -> store::Result<Vec<(String, Job)>> {
+        let by_name = |found: Capacity| (found.meta.name.clone(), found);
+        let mut unwanted = cache
+            .rows(None)
+            .map(|row| row.map(by_name))
+            .collect::<store::Result<BTreeMap<_, _>>>()?;
+        let (site, mut jobs) = (self.site(cluster, now), Vec::new());
+        for class in cache.rows::<Class>(None) {
+            let class = class?;
+            let Some(wanted) = advert(node, &class) else { continue };
+            let (name, published) = (wanted.meta.name.clone(), unwanted.remove(&wanted.meta.name));
+            let has_refused = self.adverts.refused.contains_key(&class.meta.name);
+            let Some(size) = offer::largest_claim(site, node, &class, has_refused) else {
+                continue;
+            };
+            let waiting =
+                cache.find(&WAITING_CLAIMS_BY_CLASS, &class.meta.name).take(MOST_WAITING_CLAIMS);
+            match published {
+                None => jobs.push((name, Job::Advertise(Box::new(Capacity { size, ..wanted })))),
+                Some(old)
+                    if old.size != size
+                        && offer::is_news(
+                            old.size,
+                            size,
+                            waiting.filter_map(|claim| claim.ok()?.request),
+                        ) =>
+                {
+                    let patch = Patch::Merge(json!({"capacity": size.to_string()}));
+                    jobs.push((name, Job::Readvertise(old.object_key(), Some(patch))));
+                }
+                Some(_) => {}
+            }
+        }
+        jobs.extend(
+            unwanted
+                .into_iter()
+                .map(|(name, old)| (name, Job::Readvertise(old.object_key(), None))),
+        );
+        Ok(jobs)
+    }
+}
+
+/// What cannot be changed in the object is part of its name.
+fn advert(node: &Node, class: &Class) -> Option<Capacity> {
+    let hostname = node
+        .meta
+        .labels
+        .get(keys::HOSTNAME_LABEL)
+        .filter(|_| class.provisioner == keys::PROVISIONER)?;
+    let name =
+        format!("holdall-{:016x}", stable_hash(&[&node.meta.uid, hostname, &class.meta.name]));
+    let labels = [(Capacity::NODE_LABEL.to_owned(), Capacity::node_label(&node.meta.name))].into();
+    Some(Capacity {
+        meta: Meta { labels, ..Meta::named(Capacity::NAMESPACE, &name) },
+        class_name: class.meta.name.clone(),
+        hostname: hostname.clone(),
+        size: Quantity(0),
+        owner: Some(node.reference()),
+    })
+}

@@ -1,0 +1,166 @@
+//! Making a volume: its marker first, then its limit, then its directory.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use super::{DATA_IN_IMAGE, Refusable, Standing, UNMARKED, Volume, accepted};
+use crate::host::Directory;
+use crate::host::state::PASSAGE_MODE;
+use crate::model::{Access, Limit, Owner, VolumeSpec};
+use crate::pool::limit::Image;
+use crate::pool::limit::quota::Quota;
+use crate::pool::marker::VolumeMarker;
+use crate::pool::purge::purge;
+use crate::pool::tree::{self, PRIVATE_MODE};
+use crate::pool::{Fill, parents};
+
+const DRAFT: &str = "draft";
+
+/// What a volume's root is given.
+struct Contents<'a> {
+    /// With the host's ids.
+    access: Access,
+    project: Option<u32>,
+    fill: Option<Fill<'a>>,
+}
+
+impl Volume<'_> {
+    /// `access` has the host's ids.
+    pub fn create(
+        &self,
+        spec: &VolumeSpec,
+        access: Access,
+        fill: Option<Fill<'_>>,
+    ) -> Refusable<()> {
+        let contents = Contents { access, project: accepted!(self.take_path(spec)?), fill };
+        if spec.limit == Limit::Image {
+            let make =
+                |parent: &dyn Directory, name: &OsStr| tree::ensure(parent, name, PASSAGE_MODE);
+            let image = self.image(tree::at(self.top(), &self.paths.data, make)?);
+            image.lock()?;
+            image.make(spec.size)?;
+            let inside = image.mount()?;
+            Image::check_room(&inside, spec.size)?;
+            contents.put(&inside, DATA_IN_IMAGE.as_ref(), DRAFT.as_ref())?;
+        } else if fill.is_some() {
+            let make =
+                |parent: &dyn Directory, name: &OsStr| tree::ensure(parent, name, PRIVATE_MODE);
+            // An agent that has been reloaded may still have a thread at work in there.
+            let workshop = tree::at_new(self.top(), &self.paths.workshop, PRIVATE_MODE, make)?;
+            tree::lock(&*workshop)?;
+            contents.put(self.top(), &self.paths.data, &self.paths.workshop.join(DRAFT))?;
+            self.clear_workshop()?;
+        } else {
+            contents.put_empty(self.top(), &self.paths.data)?;
+        }
+        self.sync_parents(&[&self.paths.marker]).map(Ok)
+    }
+
+    /// Makes the path this volume's, and gives its project if it has one.
+    fn take_path(&self, spec: &VolumeSpec) -> Refusable<Option<u32>> {
+        // Read first: if a pod has written by now, its volume's marker was there before.
+        let is_empty = tree::found(
+            tree::open(self.top(), &self.paths.data).and_then(|data| tree::is_empty(&*data)),
+        );
+        let standing = match self.standing()? {
+            Standing::Refused(why) => return Ok(Err(why)),
+            Standing::Unmarked { .. } if is_empty? == Some(false) => {
+                return Ok(Err(UNMARKED.to_owned()));
+            }
+            Standing::Marked(terms) if terms.limit != spec.limit => {
+                return Ok(Err(format!(
+                    "was made with the layout {:?}; move it away by hand",
+                    terms.limit.as_str()
+                )));
+            }
+            standing => standing,
+        };
+        let making = self.lock_parents();
+        parents::make(self.top(), self.placement, self.commons.is_shared)?;
+        drop(making);
+        let mark = |project| {
+            let (path, marker) = (&self.paths.marker, VolumeMarker::new(spec, project));
+            match standing {
+                Standing::Unmarked { is_torn: true } => self.root.replace_marker(path, &marker),
+                _ => self.root.write_marker(path, &marker),
+            }
+        };
+        Ok(Ok(match &standing {
+            Standing::Marked(terms) => terms
+                .project
+                .map(|id| Quota::of(self.top())?.limit(id, spec.size).map(|()| id))
+                .transpose()?,
+            _ if spec.limit == Limit::Quota => Some(Quota::of(self.top())?.new_project(
+                &self.placement.name,
+                spec.size,
+                |id| mark(Some(id)),
+            )?),
+            _ => mark(None).map(|()| None)?,
+        }))
+    }
+
+    /// Removes what an unfinished clone or import has left.
+    pub(super) fn clear_workshop(&self) -> io::Result<()> {
+        tree::found(tree::at(self.top(), &self.paths.workshop, |parent, name| {
+            purge(parent, name, &|| true)
+        }))
+        .map(drop)
+    }
+}
+
+impl Contents<'_> {
+    /// `data` appears whole or not at all. If it is there, it is complete.
+    fn put(&self, top: &dyn Directory, data: &Path, draft: &Path) -> io::Result<()> {
+        let Some(fill) = self.fill else { return self.put_empty(top, data) };
+        if !tree::exists(top, data)? {
+            let discard = || tree::at(top, draft, |parent, name| purge(parent, name, &|| true));
+            discard()?;
+            let build = |parent: &dyn Directory, name: &OsStr| {
+                parent.make_directory(name)?;
+                let root = parent.open(name)?;
+                self.enrol(&*root)?;
+                fill(&*root)?;
+                // Unless it is asked for, the root keeps the owner and mode that came with its contents.
+                if self.access != Access::OPEN {
+                    self.set_access(&*root)?;
+                }
+                root.sync()
+            };
+            // A failed one would hold its room until the next try.
+            tree::at(top, draft, build).inspect_err(|_| drop(discard()))?;
+            top.rename(draft, data)?;
+        }
+        tree::sync_parent(top, data)
+    }
+
+    fn put_empty(&self, top: &dyn Directory, data: &Path) -> io::Result<()> {
+        tree::at(top, data, |parent, name| {
+            let is_new =
+                tree::unless(ErrorKind::AlreadyExists, parent.make_directory(name))?.is_some();
+            let data = parent.open(name)?;
+            // An adopted volume keeps the owner and mode that its pods have left.
+            if is_new || tree::is_empty(&*data)? {
+                self.enrol(&*data)?;
+                self.set_access(&*data)?;
+            }
+            data.sync()?;
+            parent.sync()
+        })
+    }
+
+    fn enrol(&self, root: &dyn Directory) -> io::Result<()> {
+        self.project.map_or(Ok(()), |id| Quota::enrol(root, id))
+    }
+
+    fn set_access(&self, root: &dyn Directory) -> io::Result<()> {
+        root.set_access(self.access).map_err(|error| {
+            if error.kind() != ErrorKind::PermissionDenied || self.access.owner == Owner::default() {
+                return error;
+            }
+            io::Error::other(format!(
+                "only root can give it another owner ({error}); delete the claim, and make it again without uid and gid"
+            ))
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! The life cycle of one volume's directory: its marker, its limit, the trash and archives.
+//!
+//! On shared storage an agent that has been taken over may wake at any step. So no step removes what
+//! a finished volume needs, and a directory's name holds its PV's, which is never used again.
+
+mod make;
+mod remove;
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::Presence;
+use super::limit::quota::Quota;
+use super::limit::{Image, ImageTools};
+use super::marker::{self, Terms};
+use super::root::{Mark, Paths, Root};
+use super::tree;
+use crate::host::Directory;
+use crate::model::{Limit, Placement, Quantity, Usage};
+
+const UNMARKED: &str =
+    "exists but has no marker, so holdall cannot tell whose data it is; move it away by hand";
+const VANISHED: &str =
+    "has vanished, and holdall will not put an empty volume in its place; restore it";
+/// In an image, so that pods see neither `lost+found` nor an unfinished clone.
+const DATA_IN_IMAGE: &str = "data";
+
+/// The inner error says why the step would be unsafe.
+pub type Refusable<T> = io::Result<Result<T, String>>;
+
+/// Like `?`, for the refusal inside a [`Refusable`].
+macro_rules! accepted {
+    ($step:expr) => {
+        match $step {
+            Ok(value) => value,
+            Err(why) => return Ok(Err(why)),
+        }
+    };
+}
+use accepted;
+
+/// Whether a volume's path is the volume's own.
+enum Standing {
+    Marked(Terms),
+    Unmarked { is_torn: bool },
+    Refused(String),
+}
+
+/// What the volumes of one pool share.
+pub struct Commons {
+    pub is_shared: bool,
+    pub images: ImageTools,
+    /// Keeps one thread from building on a parent that another is making or pruning.
+    pub parents: Mutex<()>,
+}
+
+pub struct Volume<'a> {
+    root: Root,
+    placement: &'a Placement,
+    paths: Paths,
+    commons: &'a Commons,
+}
+
+impl<'a> Volume<'a> {
+    pub fn new(root: Root, placement: &'a Placement, commons: &'a Commons) -> Self {
+        Self { root, placement, paths: Paths::of(placement), commons }
+    }
+
+    fn top(&self) -> &dyn Directory {
+        &*self.root.directory
+    }
+
+    fn lock_parents(&self) -> MutexGuard<'_, ()> {
+        self.commons.parents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn standing(&self) -> io::Result<Standing> {
+        Ok(match self.root.mark(&self.paths.marker)? {
+            Mark::None => Standing::Unmarked { is_torn: false },
+            Mark::Torn => Standing::Unmarked { is_torn: true },
+            Mark::Overlapping => {
+                Standing::Refused("contains another volume or lies inside one".to_owned())
+            }
+            Mark::Of(marker) if marker.volume != self.placement.name => {
+                Standing::Refused(format!("belongs to volume {}", marker.volume))
+            }
+            // A copy of the PV, as from a backup, may be in use there.
+            Mark::Of(marker)
+                if self.commons.is_shared && marker.cluster != self.placement.cluster =>
+            {
+                Standing::Refused(format!("belongs to another cluster, {}", marker.cluster))
+            }
+            Mark::Of(marker) => marker.terms().map_or_else(
+                || {
+                    Standing::Refused(
+                        "was made by a newer holdall; upgrade to change it".to_owned(),
+                    )
+                },
+                Standing::Marked,
+            ),
+        })
+    }
+
+    pub fn presence(&self) -> Refusable<Presence> {
+        // Data moves to the trash before its marker does, so in this order a move is never missed.
+        let (standing, has_data) = (self.standing()?, self.has_data()?);
+        Ok(match standing {
+            Standing::Marked(terms) if has_data => Ok(Presence::Present(terms.on_delete)),
+            _ if self.root.holds(&self.paths.trash)?
+                || self.root.holds(&self.paths.trash_marker)? =>
+            {
+                Ok(Presence::Trashed)
+            }
+            Standing::Refused(why) => Err(why),
+            Standing::Unmarked { .. } if has_data => Err(UNMARKED.to_owned()),
+            Standing::Marked(_) | Standing::Unmarked { .. } => Ok(Presence::Gone),
+        })
+    }
+
+    fn has_data(&self) -> io::Result<bool> {
+        Ok(tree::unless(ErrorKind::NotADirectory, self.root.holds(&self.paths.data))?
+            != Some(false))
+    }
+
+    /// The volume's terms and its directory, if it is there and its own.
+    fn present(&self) -> Refusable<(Terms, Box<dyn Directory>)> {
+        Ok(match (self.standing()?, tree::found(tree::open(self.top(), &self.paths.data))?) {
+            (Standing::Refused(why), _) => Err(why),
+            (_, None) => Err(VANISHED.to_owned()),
+            (Standing::Unmarked { .. }, _) => Err(UNMARKED.to_owned()),
+            (Standing::Marked(terms), Some(directory)) => Ok((terms, directory)),
+        })
+    }
+
+    fn image(&self, directory: Box<dyn Directory>) -> Image<'a> {
+        Image::new(directory, &self.commons.images)
+    }
+
+    /// Locks the image, unless it is gone. A delete holds the lock until the image is in the trash.
+    fn hold(&self, image: &Image<'_>) -> Refusable<()> {
+        image.lock()?;
+        Ok((self.has_data()? && image.is_complete()?)
+            .then_some(())
+            .ok_or_else(|| VANISHED.to_owned()))
+    }
+
+    /// The directory that pods see, mounted if need be.
+    pub fn open(&self) -> Refusable<Box<dyn Directory>> {
+        let (terms, directory) = accepted!(self.present()?);
+        if terms.limit != Limit::Image {
+            return Ok(Ok(directory));
+        }
+        let image = self.image(directory);
+        let inside = if let Some(inside) = tree::found(image.mounted())?.flatten() {
+            inside
+        } else {
+            accepted!(self.hold(&image)?);
+            image.mount()?
+        };
+        Ok(tree::found(inside.open(DATA_IN_IMAGE.as_ref()))?.ok_or_else(|| VANISHED.to_owned()))
+    }
+
+    pub fn usage(&self, keep_going: &dyn Fn() -> bool) -> Refusable<Usage> {
+        let (terms, directory) = accepted!(self.present()?);
+        if terms.limit == Limit::Image {
+            let inside = self.image(directory).mounted()?;
+            return Image::usage(&accepted!(inside.ok_or_else(|| "is not mounted".to_owned())))
+                .map(Ok);
+        }
+        let Some(project) = terms.project else { return directory.usage(keep_going).map(Ok) };
+        Quota::of(self.top())?.usage(&*directory, project).map(Ok)
+    }
+
+    pub fn grow(&self, size: Quantity) -> Refusable<()> {
+        let (terms, directory) = accepted!(self.present()?);
+        if let Some(project) = terms.project {
+            Quota::of(self.top())?.limit(project, size)?;
+        } else if terms.limit == Limit::Image {
+            let image = self.image(directory);
+            accepted!(self.hold(&image)?);
+            image.grow(size)?;
+        }
+        let text = tree::at(self.top(), &self.paths.marker, |parent, name| parent.read_file(name))?;
+        self.root.replace_marker(&self.paths.marker, &marker::resized(&text, size)?)?;
+        self.sync_parents(&[&self.paths.marker]).map(Ok)
+    }
+
+    fn sync_parents(&self, paths: &[&Path]) -> io::Result<()> {
+        paths.iter().try_for_each(|path| tree::sync_parent(self.top(), path))
+    }
+}
