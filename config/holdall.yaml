@@ -64,6 +64,7 @@ rules:
   resources:
   - events
   verbs:
+  - list
   - create
   - patch
 - apiGroups:

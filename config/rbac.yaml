@@ -32,9 +32,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # The events of a claim show whether a provisioner that holdall replaces has come back.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [list, create, patch]
   # The UID of kube-system tells one cluster from another.
   - apiGroups: [""]
     resources: [namespaces]

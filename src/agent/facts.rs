@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use crate::model::{
-    BindingMode, Claim, Class, Kind, ObjectKey, Record, Source, Typed, Volume, VolumeName, keys,
-    stable_hash,
+    BindingMode, Chore, Claim, Class, Kind, Node, ObjectKey, Record, Source, Typed, Volume,
+    VolumeName, keys, stable_hash,
 };
-use crate::plan::{FIRST_TAKEOVER, Facts, Original, rank};
+use crate::plan::{Facts, INQUIRE_AFTER, Original, rank};
 use crate::store::index::{
     CLAIMS_BY_OWN_VOLUME, RECORDS_BY_ORIGIN, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH,
     path_value,
 };
 use crate::store::{Result, View};
+
+const MOST_OVERLAPS: usize = 8;
 
 /// What the ledger says of one volume.
 pub struct Entries {
@@ -28,7 +30,7 @@ pub fn look_up(ledger: &View<'_>, name: &VolumeName) -> Result<Entries> {
 /// `waited` says how long it has been the turn of whoever that number stands for.
 pub fn gather(
     cache: &View<'_>,
-    node: &str,
+    (node, node_object): (&str, Option<&Node>),
     name: &VolumeName,
     Entries { record, cloned_by }: Entries,
     waited: impl FnOnce(u64) -> Duration,
@@ -45,7 +47,12 @@ pub fn gather(
         }
     };
     let waiting = claim.as_ref().filter(|claim| claim.wants_volume());
-    let class = waiting.map(|claim| cache.get::<Class>(claim.class())).transpose()?.flatten();
+    let is_inherited = |volume: &&Volume| volume.awaits_deletion() && volume.is_of_dialect();
+    let class_name = waiting
+        .map(Claim::class)
+        .or(volume.as_ref().filter(is_inherited).map(|volume| &*volume.class_name));
+    let chore = volume.as_ref().and_then(Volume::chore);
+    let class = class_name.map(|name| cache.get::<Class>(name)).transpose()?.flatten();
     let meta = volume.as_ref().map(Typed::meta).or(claim.as_ref().map(Typed::meta));
     let annotation = |key| meta.and_then(|meta| meta.annotation(key)).unwrap_or_default();
     let waited =
@@ -58,12 +65,21 @@ pub fn gather(
     Ok(Facts {
         name: name.clone(),
         is_reserved: waiting.map_or(Ok(false), |claim| is_reserved(cache, claim))?,
-        overlapped_by: volume
-            .as_ref()
-            .map(|volume| overlapping(cache, volume))
-            .transpose()?
-            .flatten(),
-        rank: if is_open || waited >= FIRST_TAKEOVER {
+        overlaps: match volume.as_ref().and_then(|volume| Some((volume, volume.source.as_ref()?))) {
+            // A PV that is being deleted too does not count, or two of them would hold each other for ever.
+            Some((volume, source)) if matches!(chore, Some(Chore::Adopt | Chore::Delete)) => {
+                overlapping(cache, node_object, source, &|other| {
+                    other.meta.name != volume.meta.name
+                        && !(volume.awaits_deletion() && other.awaits_deletion())
+                })?
+            }
+            _ => Vec::new(),
+        },
+        rank: if is_open
+            || waited >= INQUIRE_AFTER
+            || (chore == Some(Chore::Adopt)
+                && volume.as_ref().is_some_and(|volume| volume.affinity.is_none()))
+        {
             rank(name.as_str(), node, peers())
         } else {
             0
@@ -80,12 +96,14 @@ pub fn gather(
 
 /// A volume of holdall's that `source` is, or lies inside.
 pub fn volume_around(cache: &View<'_>, source: &Source) -> Result<Option<String>> {
-    let path = path_value(source);
-    let mut around = path
-        .match_indices('/')
-        .filter_map(|(end, _)| path.get(..=end))
-        .flat_map(|outer| cache.find(&VOLUMES_BY_PATH, outer));
-    Ok(first(&mut around, |volume| volume.owner().is_some())?.map(|volume| volume.meta.name))
+    let is_around = |volume: &Volume| {
+        volume.owner().is_some()
+            && volume
+                .source
+                .as_ref()
+                .is_some_and(|outer| source.is_at(outer) || source.beneath(outer).is_some())
+    };
+    Ok(overlapping(cache, None, source, &is_around)?.pop().map(|volume| volume.meta.name))
 }
 
 /// Without its record, which is the ledger's.
@@ -110,13 +128,21 @@ fn is_reserved(cache: &View<'_>, claim: &Claim) -> Result<bool> {
     Ok(first(cache.find(&VOLUMES_BY_CLAIM, &claim.object_key().path()), is_for_claim)?.is_some())
 }
 
-/// A PV that is being deleted too does not count, or two of them would hold each other for ever.
-fn overlapping(cache: &View<'_>, volume: &Volume) -> Result<Option<String>> {
-    let Some(path) = (VOLUMES_BY_PATH.value)(volume).filter(|_| volume.awaits_deletion()) else {
-        return Ok(None);
-    };
-    Ok(first(cache.search(&VOLUMES_BY_PATH, &path, None), |other| !other.awaits_deletion())?
-        .map(|other| other.meta.name))
+/// The first few PVs at, inside or around `source` on this node.
+pub fn overlapping(
+    cache: &View<'_>,
+    node: Option<&Node>,
+    source: &Source,
+    counts: &dyn Fn(&Volume) -> bool,
+) -> Result<Vec<Volume>> {
+    let path = path_value(source);
+    let parents =
+        path.trim_end_matches('/').rmatch_indices('/').filter_map(|(end, _)| path.get(..=end));
+    let around = parents.flat_map(|outer| cache.find(&VOLUMES_BY_PATH, outer));
+    let is_in_the_way =
+        |other: &Volume| counts(other) && node.is_none_or(|node| other.may_be_on(node));
+    let found = cache.search(&VOLUMES_BY_PATH, &path, None).chain(around);
+    found.filter(|other| other.as_ref().map_or(true, is_in_the_way)).take(MOST_OVERLAPS).collect()
 }
 
 fn first<T>(

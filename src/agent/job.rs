@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::api::Patch;
 use crate::model::{
-    Capacity, Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement, Quantity,
-    Record, Usage, Volume, VolumeName,
+    Capacity, ClaimRef, Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement,
+    Quantity, Record, Selector, Timestamp, Usage, Volume, VolumeName,
 };
 use crate::plan::PoolIndex;
 use crate::pool::Expect;
@@ -51,8 +51,26 @@ pub enum Job {
     Publish {
         record: Box<Record>,
         volume: Box<Volume>,
+        is_reused: bool,
     },
 
+    /// Goes on with the job unless the old provisioner is at work on the claim.
+    Listen(Rumour, Option<Box<Job>>),
+    /// Goes on with the job if the earlier volume at its directory has no PV and no claim.
+    Vacate(VolumeName, ClaimRef, Box<Job>),
+    // Inheritance.
+    Adopt {
+        pool: PoolIndex,
+        record: Box<Record>,
+        patch: Patch,
+        may_be_gone: bool,
+    },
+    Annotate(Box<Record>, Patch),
+    Inquire {
+        volume: ObjectRef,
+        node: String,
+        labels: Option<Selector>,
+    },
     // Growth.
     Grow(PoolIndex, Placement, Growth),
     Resize(Growth),
@@ -63,7 +81,7 @@ pub enum Job {
     Archive {
         pool: PoolIndex,
         placement: Placement,
-        volume: ObjectRef,
+        volume: Option<ObjectRef>,
     },
     Destroy {
         pool: PoolIndex,
@@ -96,6 +114,14 @@ pub struct Deletion {
     pub placement: Placement,
     /// As the cache had it.
     pub volume: Box<Volume>,
+    pub on_delete: Option<OnDelete>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rumour {
+    pub claim: ObjectRef,
+    pub provisioner: String,
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -118,10 +144,15 @@ impl Job {
             | Self::Release { .. }
             | Self::WriteOff(..)
             | Self::Resize(_)
+            | Self::Listen(..)
+            | Self::Vacate(..)
+            | Self::Annotate(..)
+            | Self::Inquire { .. }
             | Self::Trace { .. } => Lane::Api,
             Self::Observe(pool, _) => Lane::Look(*pool),
             Self::Grow(pool, ..)
             | Self::Archive { pool, .. }
+            | Self::Adopt { pool, .. }
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
             | Self::Tidy { pool, .. } => Lane::Pool(*pool),
@@ -137,6 +168,8 @@ pub enum Purpose {
     Look(PoolIndex),
     Round(Lane),
     Advert,
+    /// Nothing waits for it.
+    Aside,
     /// The event with this identity.
     Event(u64),
 }
@@ -163,6 +196,9 @@ pub enum Step {
     /// The volume's data is gone, so its record can go.
     Gone,
     Orphaned(Box<Record>),
+    Adopted(Box<Record>),
+    /// There is no point in planning again for this long.
+    Rest(Duration, Option<Notice>),
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::Change;
 use crate::host::Clock;
-use crate::model::{Freshness, Id, Kind, Object, ObjectRef, VolumeName, keys};
+use crate::model::{Chore, Freshness, Id, Kind, Object, ObjectRef, Provisioners, VolumeName, keys};
 use crate::store::{self, Cache, Commit, ONLY_ROW, Store, StoreError, Sweep, Writer};
 
 /// Nothing is planned without these.
@@ -34,6 +34,8 @@ pub struct Affected {
     pub volumes: Vec<VolumeName>,
     pub everything: bool,
     pub adverts: bool,
+    /// New PVs that holdall did not make, with their provisioners.
+    pub strangers: Vec<(ObjectRef, String)>,
 }
 
 enum Objects {
@@ -161,6 +163,11 @@ impl Mirror {
                 }
                 (Some(Progress::Current), Change::Stored(object), Some(writer)) => {
                     let old = writer.put_object(&object)?;
+                    if let (None, Object::Volume(new)) = (&old, &object)
+                        && new.chore() == Some(Chore::Adopt)
+                    {
+                        affected.strangers.push((object.reference(), new.provisioner().to_owned()));
+                    }
                     if old.is_none_or(|old| !reads_the_same(old, &object)) {
                         affected.add_stored(&object);
                     }
@@ -210,19 +217,22 @@ impl Affected {
 }
 
 fn reads_the_same(mut old: Object, new: &Object) -> bool {
-    let (is_node, meta) = (old.kind() == Kind::Node, old.meta_mut());
+    // A pattern may read the labels of a claim.
+    let reads_labels =
+        old.kind() == Kind::Node || matches!(&old, Object::Claim(claim) if claim.wants_volume());
+    let meta = old.meta_mut();
     meta.version.clone_from(&new.meta().version);
-    if !is_node {
+    if !reads_labels {
         meta.labels.clone_from(&new.meta().labels);
     }
     old == *new
 }
 
 /// Drops what holdall never reads, so that it costs neither memory nor disk writes.
-pub fn trim(change: Change) -> Change {
+pub fn trim(change: Change, provisioners: &Provisioners) -> Change {
     let Change::Stored(mut object) = change else { return change };
     if let Object::Claim(claim) = &object
-        && claim.provisioner().is_some_and(|provisioner| provisioner != keys::PROVISIONER)
+        && claim.provisioner().is_some_and(|provisioner| !provisioners.serves(provisioner))
     {
         return Change::Removed(object.reference());
     }
@@ -230,6 +240,11 @@ pub fn trim(change: Change) -> Change {
     if matches!(object, Object::Node(_) | Object::Class(_)) {
         object.meta_mut().version.clear();
     }
-    object.meta_mut().annotations.retain(|key, _| keys::is_read(key));
+    // A dialect's pattern may read any annotation.
+    let may_fill_pattern = matches!(&object, Object::Claim(claim) if claim.wants_volume() && claim.provisioner().is_some_and(|name| name != keys::PROVISIONER));
+    object
+        .meta_mut()
+        .annotations
+        .retain(|key, _| keys::is_read(key) || (may_fill_pattern && key != keys::LAST_APPLIED));
     Change::Stored(object)
 }

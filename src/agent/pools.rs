@@ -7,11 +7,14 @@ use std::time::Duration;
 use super::bookings::Bookings;
 use crate::api::Api;
 use crate::api::embedded::Embedded;
-use crate::model::{Export, Id, KnownPool, Node, Observation, Pool, Record, Volume, keys};
+use crate::model::{
+    Chore, Export, Id, KnownPool, Node, Observation, Pool, Provisioners, Record, RelativePath,
+    Volume, keys,
+};
 use crate::plan::{Health, PoolIndex, PoolView, Trace, Want, expected_id};
 use crate::pool::{Backends, Expect};
 use crate::store::index::{VOLUMES_BY_NODE, VOLUMES_BY_PATH, path_value};
-use crate::store::{self, Ledger, Store};
+use crate::store::{self, Ledger, Store, View};
 
 /// Each takes threads and connections, and stays until the agent ends.
 const MOST_EXPORTS: usize = 64;
@@ -131,6 +134,7 @@ impl Pools {
         pool: PoolIndex,
         node_name: &str,
         node: Option<&Node>,
+        provisioners: &Provisioners,
         ledger: &Ledger,
         cache: &Store,
     ) -> store::Result<Expect> {
@@ -163,8 +167,14 @@ impl Pools {
                 )
             })?;
         }
-        let unknown =
-            if node.is_some_and(|node| view.is_on(node)) { Expect::New } else { Expect::Existing };
+        let inherited = node
+            .filter(|_| id.is_none())
+            .map(|node| cache.read(|cache| inherited_in(cache, view, node, provisioners)));
+        let unknown = match inherited.transpose()? {
+            Some(directories) if !directories.is_empty() => Expect::Holding(directories),
+            _ if node.is_some_and(|node| view.is_on(node)) => Expect::New,
+            _ => Expect::Existing,
+        };
         self.views.get_mut(pool).into_iter().for_each(|view| view.id.clone_from(&id));
         Ok(id.map_or(unknown, Expect::Known))
     }
@@ -301,6 +311,27 @@ impl Pools {
             .into_values()
             .collect()
     }
+}
+
+/// Some of the volumes that an older provisioner made in the pool. They show whether its disk is there.
+fn inherited_in(
+    cache: &View<'_>,
+    view: &PoolView,
+    node: &Node,
+    provisioners: &Provisioners,
+) -> store::Result<Vec<RelativePath>> {
+    let directory = |volume: Volume| {
+        let is_in_pool =
+            provisioners.get(volume.provisioner()).is_some_and(|old| old.has_pool(&view.name));
+        volume.directory_in(&view.root).filter(|_| {
+            is_in_pool && volume.chore() == Some(Chore::Adopt) && volume.was_made_on(node)
+        })
+    };
+    if !provisioners.0.values().any(|old| old.has_pool(&view.name)) {
+        return Ok(Vec::new());
+    }
+    let volumes = cache.search(&VOLUMES_BY_PATH, &path_value(&view.root), None);
+    volumes.filter_map(|volume| volume.map(directory).transpose()).take(64).collect()
 }
 
 fn known_as(view: &PoolView, id: Id) -> KnownPool {

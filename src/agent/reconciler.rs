@@ -7,6 +7,7 @@ mod advertise;
 mod conclude;
 mod look;
 mod obey;
+mod rivals;
 mod tend;
 
 use std::collections::BTreeMap;
@@ -21,10 +22,11 @@ use super::survey::Survey;
 use super::{Input, Mirror, Operation, Pools, Status, facts};
 use crate::host::Clock;
 use crate::model::{
-    Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Reason, Typed, VolumeName,
+    Chore, Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Provenance, Provisioners,
+    Reason, Typed, VolumeName,
 };
-use crate::plan::{self, Facts, Original, Plan, PoolIndex, Site};
-use crate::store::{self, Ledger};
+use crate::plan::{self, Action, Facts, Original, Plan, PoolIndex, Site};
+use crate::store::{self, Ledger, View};
 
 /// After a power cut, commands should still find this node's volumes while the API server is away.
 /// Other nodes' changes are not worth a sync, and one serves a whole burst.
@@ -52,6 +54,8 @@ pub struct Reconciler {
     node_name: String,
     mode: Mode,
     ids: IdMaps,
+    provisioners: Arc<Provisioners>,
+    rivals: rivals::Rivals,
     clock: Arc<dyn Clock>,
     mirror: Mirror,
     ledger: Ledger,
@@ -82,6 +86,7 @@ pub struct Reconciler {
 pub struct Setup {
     pub identity: Identity,
     pub ids: IdMaps,
+    pub provisioners: Arc<Provisioners>,
     pub usage_interval: Duration,
     /// If not, it lasts for one command.
     pub is_agent: bool,
@@ -94,7 +99,18 @@ pub struct Setup {
 
 impl Reconciler {
     pub fn new(
-        Setup { identity, ids, usage_interval, is_agent, mirror, ledger, pools, clock, random }: Setup,
+        Setup {
+            identity,
+            ids,
+            provisioners,
+            usage_interval,
+            is_agent,
+            mirror,
+            ledger,
+            pools,
+            clock,
+            random,
+        }: Setup,
     ) -> Self {
         Self {
             node_name: identity.node,
@@ -104,6 +120,8 @@ impl Reconciler {
             adverts: advertise::Adverts::default(),
             mode: identity.mode,
             ids,
+            provisioners,
+            rivals: rivals::Rivals::new(clock.wall()),
             waiting: BTreeMap::new(),
             clock,
             mirror,
@@ -161,7 +179,13 @@ impl Reconciler {
     /// When the next step is due, by the clock, if no input comes first.
     pub fn next_due(&self) -> Option<Duration> {
         let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
-        let planning = [survey, self.queue.next_due(), self.adverts.next_due(), self.sync_at];
+        let planning = [
+            survey,
+            self.queue.next_due(),
+            self.adverts.next_due(),
+            self.rivals.next_due(),
+            self.sync_at,
+        ];
         let planning = planning.into_iter().filter(|_| self.mirror.cluster().is_ok());
         planning.chain([self.looks.next_due(), self.rounds.next_due()]).flatten().min()
     }
@@ -205,6 +229,8 @@ impl Reconciler {
         if std::mem::take(&mut self.is_shaken) {
             self.take_stock()?;
         }
+        self.warn_of_strangers(affected.strangers);
+        self.listen_if_due(now);
         affected.volumes.into_iter().for_each(|name| self.queue.wake(name));
         if let Err(error) = self.advance_survey(now) {
             self.survey = Survey::Finished;
@@ -282,10 +308,9 @@ impl Reconciler {
             }
         };
         let waited = |actor| self.queue.waited(name, actor, now);
-        let mut facts = self
-            .mirror
-            .store()
-            .read(|cache| facts::gather(cache, &self.node_name, name, entries, waited))?;
+        let mut facts = self.mirror.store().read(|cache| {
+            facts::gather(cache, (&self.node_name, self.node.as_ref()), name, entries, waited)
+        })?;
         if let Some(Original { volume: Some(volume), record, .. }) = &mut facts.original {
             *record = self.ledger.read(|ledger| ledger.get(&volume.meta.name)).ok().flatten();
         }
@@ -299,7 +324,18 @@ impl Reconciler {
         if facts.record.is_some() && self.mode == Mode::Cluster {
             self.sync_at.get_or_insert(now + SYNC_AFTER);
         }
-        match plan::plan(self.site(cluster, now), &facts) {
+        let mut plan = plan::plan(self.site(cluster, now), &facts);
+        // Only now is its path known. A PV that has no marker yet may be there.
+        if let Plan::Act(Action::Provision { record, .. }) = &plan
+            && record.spec.provenance != Provenance::Own
+        {
+            let overlaps = |cache: &View<'_>| {
+                facts::overlapping(cache, self.node.as_ref(), &record.source, &|_| true)
+            };
+            facts.overlaps = self.mirror.store().read(overlaps)?;
+            plan = plan::plan(self.site(cluster, now), &facts);
+        }
+        match plan {
             Plan::Nothing => {
                 self.answer(name, &Ok(()));
                 self.queue.settle(facts.name, now)
@@ -326,6 +362,7 @@ impl Reconciler {
             mode: self.mode,
             lost_pools: self.pools.lost(),
             ids: &self.ids,
+            provisioners: &self.provisioners,
             now,
         }
     }
@@ -372,6 +409,9 @@ fn audience(facts: &Facts) -> Option<(ObjectRef, Reason)> {
     match (&facts.volume, &facts.claim) {
         (Some(volume), _) if volume.awaits_deletion() => {
             Some((volume.reference(), Reason::VolumeFailedDelete))
+        }
+        (Some(volume), _) if volume.chore() == Some(Chore::Adopt) => {
+            Some((volume.reference(), Reason::VolumeNotAdopted))
         }
         (None, Some(claim)) if claim.wants_volume() => {
             Some((claim.reference(), Reason::ProvisioningFailed))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::job::{Job, Purpose, Task};
-use crate::model::{Event, Meta, Notice, Timestamp, stable_hash};
+use crate::model::{Event, Meta, Notice, Timestamp, keys, stable_hash};
 
 /// How many events may be on their way. Past it they are dropped; a lasting trouble is announced later.
 const MOST_UNSENT: usize = 512;
@@ -86,6 +86,7 @@ impl Recorder {
                 first_seen: wall,
                 last_seen: wall,
                 node: node.to_owned(),
+                reporter: keys::PROVISIONER.to_owned(),
             };
             Task {
                 purpose: Purpose::Event(identity),

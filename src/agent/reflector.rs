@@ -11,7 +11,7 @@ use smol::future::FutureExt;
 use super::mirror::{Feed, trim};
 use super::{Input, backoff};
 use crate::api::{Api, ApiError, Change, Query};
-use crate::model::Kind;
+use crate::model::{Kind, Provisioners};
 
 const FIRST_RETRY: Duration = Duration::from_millis(800);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -29,6 +29,7 @@ pub struct Reflector {
     pub query: Query,
     /// Whether the loop reads the API's own tables, so that a list is needed only for its version.
     pub is_direct: bool,
+    pub provisioners: Arc<Provisioners>,
     pub inputs: Sender<Input>,
     /// Changes whenever the loop needs everything listed again.
     pub generation: Arc<AtomicU32>,
@@ -97,7 +98,11 @@ impl Reflector {
     }
 
     fn report(&self, change: Change) -> ControlFlow<()> {
-        self.send(Feed::Changed(if self.is_direct { change } else { trim(change) }))
+        self.send(Feed::Changed(if self.is_direct {
+            change
+        } else {
+            trim(change, &self.provisioners)
+        }))
     }
 
     fn send(&self, feed: Feed) -> ControlFlow<()> {

@@ -14,7 +14,7 @@ use super::mirror::KINDS;
 use super::reflector::Reflector;
 use super::{Executor, Input, Order, Reconciler, Status};
 use crate::api::Query;
-use crate::model::{Capacity, Identity, Kind, Mode};
+use crate::model::{Capacity, Identity, Kind, Mode, Provisioners};
 
 /// Bounds the channel into the loop, and with it the size of one step.
 const MOST_INPUTS: usize = 256;
@@ -74,7 +74,11 @@ pub struct Runner {
 
 impl Runner {
     /// Starts following the API.
-    pub fn start(executor: Executor, identity: &Identity) -> io::Result<Self> {
+    pub fn start(
+        executor: Executor,
+        identity: &Identity,
+        provisioners: &Arc<Provisioners>,
+    ) -> io::Result<Self> {
         let (sender, inputs) = async_channel::bounded(MOST_INPUTS);
         let runner = Self {
             executor: Arc::new(executor),
@@ -97,6 +101,7 @@ impl Runner {
             let reflector = Reflector {
                 api: Arc::clone(&runner.executor.api),
                 query: query(kind),
+                provisioners: Arc::clone(provisioners),
                 is_direct: identity.mode == Mode::Standalone,
                 inputs: runner.handle.0.clone(),
                 generation: Arc::clone(&runner.generation),

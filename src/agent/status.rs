@@ -16,6 +16,8 @@ pub enum Operation {
     HandBack,
     TakeOver,
     Provision,
+    Adopt,
+    Inquire,
     Grow,
     Note,
     Finalizer,
@@ -25,11 +27,12 @@ pub enum Operation {
 
 impl Operation {
     /// Those that users would count, by their names in metrics.
-    pub const COUNTED: [(Self, &str); 8] = [
+    pub const COUNTED: [(Self, &str); 9] = [
         (Self::SelectNode, "select_node"),
         (Self::HandBack, "hand_back"),
         (Self::TakeOver, "take_over"),
         (Self::Provision, "provision"),
+        (Self::Adopt, "adopt"),
         (Self::Grow, "grow"),
         (Self::Finalizer, "finalizer"),
         (Self::Delete, "delete"),

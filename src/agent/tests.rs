@@ -56,6 +56,7 @@ fn a_simulation_drives_a_claim_through_an_hour_without_its_disk() {
     let mut reconciler = Reconciler::new(Setup {
         identity,
         ids: config.ids.clone(),
+        provisioners: config.provisioners.clone(),
         usage_interval: config.usage_interval,
         is_agent: true,
         mirror: Mirror::of_own(store, clock.clone()),

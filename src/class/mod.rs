@@ -1,11 +1,16 @@
 //! What a claim and its class ask for, or why it cannot be given.
 
+pub mod dialect;
 mod parameters;
 mod pattern;
 
+use std::path::PathBuf;
+
 use crate::model::names::{OWNED_DIRECTORY, VOLUMES_DIRECTORY};
 use crate::model::{Access, AccessModes, Claim, Class, Owner, Quantity, RelativePath, UnmappedId};
-use crate::model::{Enforce, Export, Mode, OnDelete, Source, VolumeMode, VolumeName, keys};
+use crate::model::{
+    Enforce, Export, Mode, OnDelete, Provenance, Provisioners, Source, VolumeMode, VolumeName, keys,
+};
 use parameters::{Parameters, parse_id, parse_mode};
 
 /// Where a class puts its volumes.
@@ -15,6 +20,11 @@ pub enum Target {
     AnyLocal,
     Pool(String),
     Export(Export),
+    /// The first of these pools, or the one that has this root.
+    Among {
+        pools: Vec<String>,
+        root: Option<PathBuf>,
+    },
 }
 
 /// A servable wish for a volume, before a pool is chosen.
@@ -26,6 +36,36 @@ pub struct Request {
     pub enforce: Enforce,
     pub access: Access,
     pub on_delete: OnDelete,
+    pub provenance: Provenance,
+}
+
+/// What a class says of all its volumes.
+pub struct Intent {
+    pub target: Target,
+    pub enforce: Enforce,
+}
+
+/// How a class's PVs look.
+pub struct Shape {
+    pub is_host_path: bool,
+    /// The label that ties a PV to its node. A node that lacks it goes by its name.
+    pub affinity_key: Option<String>,
+    /// Where the PV names the node that the scheduler selected.
+    pub node_annotation: Option<&'static str>,
+    pub copies_pool_options: bool,
+    pub copies_class_options: bool,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self {
+            is_host_path: false,
+            affinity_key: None,
+            node_annotation: None,
+            copies_pool_options: true,
+            copies_class_options: true,
+        }
+    }
 }
 
 impl Request {
@@ -33,6 +73,7 @@ impl Request {
     pub fn directory_in(&self, root: &Source, mode: Mode) -> Result<RelativePath, Refusal> {
         let (path, Access { owner, mode: bits }) = (&self.directory, self.access);
         let shelf = match root.local_path() {
+            _ if self.provenance == Provenance::Dialect => return Ok(path.clone()),
             // With no kubelet to mount it, a service reaches its volume by path.
             Some(_)
                 if mode == Mode::Standalone
@@ -82,6 +123,8 @@ pub enum Refusal {
     Size,
     #[error("the volume's directory cannot be named: {0}")]
     Directory(String),
+    #[error("the class is for provisioner {0}")]
+    Foreign(String),
     #[error("class {class}: {problem}")]
     Export { class: String, problem: String },
     #[error(
@@ -100,28 +143,58 @@ pub enum Refusal {
     Unmapped(#[from] UnmappedId),
 }
 
-/// Where a class puts its volumes, once all its parameters are known to be good.
-pub fn target_of(class: &Class) -> Result<Target, Refusal> {
-    Parameters::parse(class).map(|parameters| parameters.target)
+/// Fails unless all of the class's parameters are good.
+pub fn intent(class: &Class, provisioners: &Provisioners) -> Result<Intent, Refusal> {
+    match provisioners.get(&class.provisioner) {
+        Some(old) => {
+            Ok(Intent { target: dialect::target(class, old), enforce: dialect::enforce(class)? })
+        }
+        None if class.provisioner != keys::PROVISIONER => {
+            Err(Refusal::Foreign(class.provisioner.clone()))
+        }
+        None => Parameters::parse(class)
+            .map(|Parameters { target, enforce, .. }| Intent { target, enforce }),
+    }
 }
 
-pub fn enforcement_of(class: &Class) -> Result<Enforce, Refusal> {
-    Parameters::parse(class).map(|parameters| parameters.enforce)
+pub fn shape(claim: &Claim, class: &Class, provisioners: &Provisioners) -> Result<Shape, Refusal> {
+    provisioners
+        .get(&class.provisioner)
+        .map_or_else(|| Ok(Shape::default()), |old| dialect::shape(old.dialect, claim, class))
 }
 
-pub fn request(claim: &Claim, class: &Class, name: &VolumeName) -> Result<Request, Refusal> {
+pub fn request(
+    claim: &Claim,
+    class: &Class,
+    name: &VolumeName,
+    provisioners: &Provisioners,
+) -> Result<Request, Refusal> {
     refuse_unsupported(claim)?;
-    let Parameters { target, enforce, pattern, access, on_delete } = Parameters::parse(class)?;
-
+    let Intent { target, enforce } = intent(class, provisioners)?;
+    let (directory, access, on_delete, provenance) = if let Some(old) =
+        provisioners.get(&class.provisioner)
+    {
+        let on_delete = dialect::new_volumes_on_delete(old.dialect, class);
+        (
+            dialect::directory(old.dialect, claim, class, name)?,
+            Access::OPEN,
+            on_delete,
+            Provenance::Dialect,
+        )
+    } else {
+        let Parameters { pattern, access, on_delete, .. } = Parameters::parse(class)?;
+        let directory = pattern.directory([&claim.meta.namespace, &claim.meta.name, name.as_str()]);
+        (directory.map_err(Refusal::Directory)?, access, on_delete, Provenance::Own)
+    };
+    let size = claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?;
     Ok(Request {
         target,
-        directory: pattern
-            .directory([&claim.meta.namespace, &claim.meta.name, name.as_str()])
-            .map_err(Refusal::Directory)?,
-        size: claim.request.filter(|size| size.0 > 0).ok_or(Refusal::Size)?,
+        directory,
+        size,
         enforce,
         access: override_access(claim, access)?,
         on_delete,
+        provenance,
     })
 }
 
@@ -184,9 +257,10 @@ mod tests {
         let class = Class {
             meta: Meta::named("", "fast"),
             parameters: map(parameters),
+            provisioner: keys::PROVISIONER.to_owned(),
             ..Class::default()
         };
-        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap())
+        request(&claim, &class, &VolumeName::parse("pvc-1").unwrap(), &Provisioners::default())
     }
 
     #[test]

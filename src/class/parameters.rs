@@ -70,7 +70,7 @@ fn parse_pool(text: &str) -> Result<Target, String> {
         .ok_or_else(|| "name a pool of holdall's config".to_owned())
 }
 
-fn choose<T: Copy, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
+pub fn choose<T: Copy, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
     by_spelling(&choices, text).ok_or_else(|| spelling_advice(text, &choices.map(|(name, _)| name)))
 }
 

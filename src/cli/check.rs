@@ -262,8 +262,10 @@ fn check_cluster(report: &mut Report, cluster: &ClusterConfig, session: &Session
 
 fn check_classes(report: &mut Report, session: &Session<'_>) -> Result {
     let classes = session.all::<Class>(Query::all(Kind::Class))?;
-    let ours: Vec<_> =
-        classes.iter().filter(|class| class.provisioner == keys::PROVISIONER).collect();
+    let ours: Vec<_> = classes
+        .iter()
+        .filter(|class| session.config.provisioners.serves(&class.provisioner))
+        .collect();
     if ours.is_empty() {
         report.add(
             Level::Warning,
@@ -272,9 +274,9 @@ fn check_classes(report: &mut Report, session: &Session<'_>) -> Result {
             "apply the output of holdall manifests",
         );
     }
-    for (class, refusal) in
-        ours.iter().filter_map(|class| Some((class, crate::class::target_of(class).err()?)))
-    {
+    for (class, refusal) in ours.iter().filter_map(|class| {
+        Some((class, crate::class::intent(class, &session.config.provisioners).err()?))
+    }) {
         report.add(
             Level::Failed,
             &format!("class {}", class.meta.name),

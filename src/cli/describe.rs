@@ -8,7 +8,7 @@ use super::session::Session;
 use super::target::{self, Namespace, Subject};
 use super::{Context, Failure, Result};
 use crate::api::Query;
-use crate::class::enforcement_of;
+use crate::class::intent;
 use crate::control::protocol::{Reply, Request};
 use crate::model::{
     Claim, ClaimPhase, Class, Enforce, Kind, Limit, Object, ObjectKey, Quantity, Volume, keys,
@@ -164,7 +164,7 @@ fn of_storage(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
 
 fn enforcement(session: &Session<'_>, volume: &Volume) -> Result<String> {
     let class = session.all::<Class>(Query::named(Kind::Class, &volume.class_name))?.pop();
-    let why = match (volume.limit(), class.and_then(|class| enforcement_of(&class).ok())) {
+    let why = match (volume.limit(), class.and_then(|class| Some(intent(&class, &session.config.provisioners).ok()?.enforce))) {
    (Limit::Quota, _) => return Ok("yes, by a project quota, which its file system has turned on".to_owned()),
    (Limit::Image, _) => return Ok("yes, by an image, since its class has enforce: always and its pool had no project quota".to_owned()),
    _ if volume.owner().is_none() => "holdall did not make it",

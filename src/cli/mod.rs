@@ -7,6 +7,7 @@ mod describe;
 mod get;
 mod logs;
 mod manifests;
+mod migrate;
 mod output;
 mod path;
 mod rows;
@@ -72,6 +73,11 @@ enum Command {
         after_help = "Example:\n  holdall manifests --config config.toml | kubectl apply -f -"
     )]
     Manifests(manifests::Arguments),
+    /// Read local-path-provisioner and nfs-subdir from a cluster, and print the config that replaces them
+    #[command(
+        after_help = "Example:\n  KUBECONFIG=/etc/rancher/k3s/k3s.yaml holdall migrate > config.toml"
+    )]
+    Migrate,
     /// Look after the store
     #[command(subcommand, after_help = "Example:\n  holdall store rekey")]
     Store(StoreCommand),
@@ -168,6 +174,7 @@ fn execute(Arguments { config, command }: Arguments, drivers: &Drivers) -> Resul
         Command::Path(arguments) => path::run(&load()?, &arguments),
         Command::Check(arguments) => check::run(&load()?, &arguments),
         Command::Manifests(arguments) => manifests::run(config.as_deref(), drivers, &arguments),
+        Command::Migrate => migrate::run(&load()?.config),
         Command::Store(StoreCommand::Rekey) => store::rekey(&load()?),
         Command::Completions { shell } => {
             // The generator panics on a failed write.

@@ -23,6 +23,7 @@ pub struct Context<'a> {
 pub struct Session<'a> {
     counter: &'a dyn Counter,
     pub about: About,
+    pub config: &'a Config,
     has_said_stale: Cell<bool>,
 }
 
@@ -48,7 +49,12 @@ impl Context<'_> {
                     "warning: the running agent has another config than this one; send it SIGHUP to reload",
                 );
             }
-            work(&Session { counter, about, has_said_stale: Cell::new(false) })
+            work(&Session {
+                counter,
+                about,
+                config: &self.config,
+                has_said_stale: Cell::new(false),
+            })
         })?
     }
 

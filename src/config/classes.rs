@@ -7,8 +7,10 @@ use toml::Spanned;
 use super::PoolConfig;
 use super::file::{self, Scalar};
 use super::source::{ConfigError, Source};
-use crate::class::{Target, target_of};
-use crate::model::{BindingMode, Class, Labels, Meta, Mode, keys, spelling_advice, validate};
+use crate::class::{Target, intent};
+use crate::model::{
+    BindingMode, Class, Labels, Meta, Mode, Provisioners, keys, spelling_advice, validate,
+};
 
 pub fn resolve(
     source: &Source<'_>,
@@ -58,13 +60,15 @@ fn resolve_one(name: &str, written: file::Class, pools: &[PoolConfig]) -> Result
     class.mount_options = written.mount_options;
     class.provisioner = written.provisioner.unwrap_or(class.provisioner);
     class.policy = written.reclaim_policy.unwrap_or(class.policy);
+    class.allow_expansion = written.allow_expansion.unwrap_or(true);
     class.binding_mode = written.binding_mode.unwrap_or(class.binding_mode);
     if let Some(problem) = validate(&class.clone().into(), None).first() {
         return Err(format!("class {name}: {problem}"));
     }
     if class.provisioner == keys::PROVISIONER {
         let names: Vec<_> = pools.iter().map(|pool| pool.name.as_str()).collect();
-        if let Target::Pool(pool) = target_of(&class).map_err(|refusal| refusal.to_string())?
+        if let Target::Pool(pool) =
+            intent(&class, &Provisioners::default()).map_err(|refusal| refusal.to_string())?.target
             && !names.contains(&pool.as_str())
         {
             return Err(format!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::model::{BindingMode, Labels, Policy};
+use crate::model::{BindingMode, Dialect, Labels, Policy};
 
 type Text = Option<Spanned<String>>;
 
@@ -19,6 +19,7 @@ pub struct File {
     pub http: Http,
     pub pools: BTreeMap<Spanned<String>, Pool>,
     pub classes: BTreeMap<Spanned<String>, Class>,
+    pub provisioners: BTreeMap<Spanned<String>, Provisioner>,
     pub dial: Dial,
     pub ids: Ids,
     pub store: Store,
@@ -50,6 +51,7 @@ pub struct Pool {
     pub capacity: Option<Spanned<Scalar>>,
     pub reserve: Option<Spanned<Scalar>>,
     pub accept_new: Option<bool>,
+    pub create: bool,
     pub volatile: bool,
 }
 
@@ -76,7 +78,21 @@ pub struct Class {
     pub reclaim_policy: Option<Policy>,
     pub binding_mode: Option<BindingMode>,
     pub mount_options: Vec<String>,
+    pub allow_expansion: Option<bool>,
     pub annotations: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table for each name, such as [provisioners.\"rancher.io/local-path\"]"
+)]
+pub struct Provisioner {
+    pub dialect: Option<Dialect>,
+    pub pools: Option<Vec<String>>,
+    pub class_pools: BTreeMap<String, Vec<String>>,
+    pub hold_deletes: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -3,6 +3,7 @@
 mod classes;
 mod file;
 mod pools;
+mod provisioners;
 mod source;
 mod store;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use pools::{Anchor, DIRECTORY_DRIVER, Location, NFS_DRIVER, PoolConfig, PoolDirectory};
@@ -20,7 +22,7 @@ use store::StoreConfig;
 use toml::Spanned;
 
 use crate::model::names::is_dns_subdomain;
-use crate::model::{Class, DialFilter, IdMaps, IdRange, Mode};
+use crate::model::{Class, DialFilter, IdMaps, IdRange, Mode, Provisioners};
 
 pub const SYSTEM_STATE_DIRECTORY: &str = "/var/lib/holdall";
 pub const IN_POD_VARIABLE: &str = "HOLDALL_IN_POD";
@@ -40,6 +42,7 @@ pub struct Config {
     /// In the file's order, which is the order in which they are filled.
     pub(crate) pools: Vec<PoolConfig>,
     pub(crate) classes: Vec<Class>,
+    pub(crate) provisioners: Arc<Provisioners>,
     pub(crate) dial: DialFilter,
     pub(crate) ids: IdMaps,
     pub(crate) store: StoreConfig,
@@ -140,6 +143,7 @@ impl Config {
                 .transpose()?
                 .unwrap_or(Duration::from_hours(1)),
             classes: classes::resolve(&source, file.classes, &pools, mode)?,
+            provisioners: provisioners::resolve(&source, file.provisioners, &pools)?.into(),
             pools,
             store: StoreConfig::resolve(&source, file.store, &state_dir)?,
             dial: dial_filter(&source, file.dial)?,

@@ -49,6 +49,8 @@ pub enum Anchor {
     AnyMount,
     /// This must be a mount point. The directory is made beneath it on demand.
     Mount(PathBuf),
+    /// It is made on demand, wherever it leads.
+    OnDemand,
     /// It is made beneath this on demand.
     StateDirectory(PathBuf),
 }
@@ -118,6 +120,7 @@ fn resolve_one(
 ) -> Result<PoolConfig, ConfigError> {
     let (heading, name) = (source.line_of(name), name.get_ref());
     let mistakes = [
+        (pool.create && is_shared(&pool), "is shared, so it must exist; remove create"),
         (!is_dns_label(name), "is not a pool name; use lower-case letters, digits and '-'"),
         (
             pool.nfs.is_some() && pool.path.is_some(),
@@ -200,6 +203,7 @@ fn place(
         (None, None) => {
             (state_dir.join("pools").join(name), Anchor::StateDirectory(state_dir.to_owned()))
         }
+        (Some(path), None) if pool.create => (path, Anchor::OnDemand),
         (Some(path), None) => (path, if is_shared(pool) { Anchor::AnyMount } else { Anchor::None }),
         (path, Some(mount)) => {
             let (line, mount) = (source.line_of(mount), source.path(mount)?);

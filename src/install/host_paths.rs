@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::class::{Target, enforcement_of, target_of};
-use crate::config::{Anchor, Config, PoolDirectory};
+use crate::class::{Intent, Target, intent};
+use crate::config::{Anchor, Config, PoolConfig, PoolDirectory};
 use crate::model::{Class, Enforce};
 
 /// Each includes those before it.
@@ -18,14 +18,17 @@ pub enum Privilege {
 /// What the config's classes ask for.
 pub fn privilege(config: &Config) -> Privilege {
     let of_class = |class: &Class| {
-        let is_local = match target_of(class).ok()? {
-            Target::AnyLocal => true,
-            Target::Pool(name) => {
-                config.pools.iter().any(|pool| pool.name == name && !pool.policy.is_shared)
-            }
-            Target::Export(_) => false,
+        let Intent { target, enforce } = intent(class, &config.provisioners).ok()?;
+        let is_local = |pool: &PoolConfig| {
+            !pool.policy.is_shared
+                && match &target {
+                    Target::AnyLocal => true,
+                    Target::Pool(name) => pool.name == *name,
+                    Target::Among { pools, .. } => pools.contains(&pool.name),
+                    Target::Export(_) => false,
+                }
         };
-        Some(match enforcement_of(class).ok().filter(|_| is_local)? {
+        config.pools.iter().any(is_local).then_some(match enforce {
             Enforce::Always => Privilege::Images,
             Enforce::Auto => Privilege::Quota,
             Enforce::Never => Privilege::Files,
@@ -50,14 +53,14 @@ pub enum Need {
 fn landmark(directory: &PoolDirectory) -> Option<&Path> {
     match &directory.anchor {
         Anchor::Mount(mount) => Some(mount),
-        Anchor::None | Anchor::AnyMount => Some(directory.path.as_ref()),
+        Anchor::None | Anchor::AnyMount | Anchor::OnDemand => Some(directory.path.as_ref()),
         Anchor::StateDirectory(_) => None,
     }
 }
 
 /// These hold the host's secrets, sockets or programs.
 fn is_system_directory(path: &Path) -> bool {
-    "/boot /dev /etc /home /root /run /usr /usr/local /var /var/lib /var/lib/rancher /var/run"
+    "/boot /dev /etc /home /root /run /usr /usr/local /var /var/lib /var/lib/rancher /var/lib/rancher/k3s /var/run"
         .split(' ')
         .any(|system| path == Path::new(system))
 }
@@ -65,6 +68,7 @@ fn is_system_directory(path: &Path) -> bool {
 /// What is mounted for a pool's sake. Only a `mount` has to be seen from outside.
 fn window<'a>(landmark: &'a Path, anchor: &Anchor) -> &'a Path {
     parent_below_root(landmark)
+        .filter(|_| *anchor != Anchor::OnDemand)
         .filter(|parent| matches!(anchor, Anchor::Mount(_)) || !is_system_directory(parent))
         .unwrap_or(landmark)
 }

@@ -2,6 +2,7 @@
 
 mod daemon_set;
 mod host_paths;
+pub mod migrate;
 mod pod_config;
 mod policy;
 mod rbac;
@@ -16,7 +17,7 @@ pub use rbac::{PERMISSIONS, resource};
 
 use crate::api::wire;
 use crate::config::ConfigError;
-use crate::model::keys;
+use crate::model::{Dialect, keys};
 use crate::pool::Drivers;
 
 pub const DEFAULT_IMAGE: &str = concat!("holdall.internal/holdall:", env!("CARGO_PKG_VERSION"));
@@ -47,7 +48,10 @@ pub fn manifest(
     let mut objects = rbac::objects(options.namespace);
     // Before the agents, so that none ever runs without it.
     if options.restrict_nodes {
-        objects.extend(policy::objects(options.namespace));
+        objects.extend(policy::objects(
+            options.namespace,
+            pod.config.provisioners.has(Dialect::LocalPath),
+        ));
     }
     objects.push(object(
         "v1",

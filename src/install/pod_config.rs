@@ -5,7 +5,7 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use crate::class::{Target, target_of};
+use crate::class::{Intent, Target, intent};
 use crate::config::{Config, ConfigError, Location, SYSTEM_STATE_DIRECTORY};
 
 const DEFAULT_PORT: u16 = 9809;
@@ -23,7 +23,12 @@ pub fn derive(text: &str, path: &Path, host_network: bool) -> Result<PodConfig, 
     let written = Config::parse_portable(text, path)?;
     let needs_host_network = host_network
         || written.pools.iter().any(|pool| matches!(pool.location, Location::Nfs(_)))
-        || written.classes.iter().any(|class| matches!(target_of(class), Ok(Target::Export(_))));
+        || written.classes.iter().any(|class| {
+            matches!(
+                intent(class, &written.provisioners),
+                Ok(Intent { target: Target::Export(_), .. })
+            )
+        });
     let listen = match (written.listen, needs_host_network) {
         (Some(listen), true) => listen,
         (None, true) => (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(),

@@ -7,7 +7,7 @@ use crate::model::keys::{NODE, PROVISIONED_BY, SHARED};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
-pub fn objects(namespace: &str) -> [Value; 2] {
+pub fn objects(namespace: &str, makes_host_paths: bool) -> [Value; 2] {
     let annotation = |key| format!("v.metadata.?annotations[?'{key}'].orValue('')");
     let (owner, shared, provisioner) =
         (annotation(NODE), annotation(SHARED), annotation(PROVISIONED_BY));
@@ -26,8 +26,11 @@ pub fn objects(namespace: &str) -> [Value; 2] {
             "a holdall agent may change only its own node's local volumes, and shared or inherited ones",
         ),
         (
-            "oldObject != null || has(object.spec.local) || has(object.spec.nfs)".to_owned(),
-            "holdall makes only local and nfs volumes",
+            format!(
+                "oldObject != null || has(object.spec.local) || has(object.spec.nfs){}",
+                if makes_host_paths { " || has(object.spec.hostPath)" } else { "" }
+            ),
+            "holdall makes only local and nfs volumes, and hostPath ones for local-path's classes",
         ),
     ];
     let spec = json!({

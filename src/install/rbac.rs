@@ -19,7 +19,7 @@ pub const PERMISSIONS: [Permission; 7] = [
     (Kind::Class, None, &["list", "watch"]),
     (Kind::Capacity, None, &["list", "watch", "create", "patch", "delete"]),
     (Kind::Node, None, &["list", "watch"]),
-    (Kind::Event, None, &["create", "patch"]),
+    (Kind::Event, None, &["list", "create", "patch"]),
 ];
 
 pub fn objects(namespace: &str) -> Vec<Value> {

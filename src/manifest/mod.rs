@@ -233,9 +233,7 @@ fn as_new(mut object: Object, namespace: &str, was_released: bool) -> Object {
     }
     let (is_namespaced, meta) = (object.kind().is_namespaced(), object.meta_mut());
     meta.uid.clear();
-    meta.annotations.retain(|key, _| {
-        !keys::is_set_by_system(key) && key != "kubectl.kubernetes.io/last-applied-configuration"
-    });
+    meta.annotations.retain(|key, _| !keys::is_set_by_system(key) && key != keys::LAST_APPLIED);
     if was_given {
         meta.annotate(keys::BOUND_BY_CONTROLLER, "yes");
     }

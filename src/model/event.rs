@@ -15,6 +15,7 @@ pub struct Event {
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     pub node: String,
+    pub reporter: String,
 }
 
 impl Event {
@@ -27,7 +28,7 @@ impl Event {
 
 spelled! {
     Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeResizeSuccessful, VolumeResizeFailed, VolumeFailedDelete,
-        VolumeAlmostFull, VolumeOverSize, VolumeNotReady, PoolNotReady, InvalidConfig }
+        VolumeAlmostFull, VolumeOverSize, VolumeNotReady, VolumeNotAdopted, NodeIsGone, OldProvisionerIsBack, PoolNotReady, InvalidConfig }
 }
 
 impl Reason {
@@ -53,6 +54,13 @@ impl Notice {
     /// A notice whose message is its cause.
     pub fn new(about: ObjectRef, reason: Reason, message: String) -> Self {
         Self { about, reason, cause: message.clone(), message }
+    }
+
+    pub fn of_rival(about: ObjectRef, provisioner: &str) -> Self {
+        let message = format!(
+            "another program also answers to {provisioner}, and deletes without holdall's checks; stop it, on k3s with --disable=local-storage"
+        );
+        Self::new(about, Reason::OldProvisionerIsBack, message)
     }
 
     #[must_use]

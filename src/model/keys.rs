@@ -22,14 +22,22 @@ pub const EXPORT: &str = "holdall.internal/export";
 pub const MOUNT_PORT: &str = "holdall.internal/mount-port";
 /// Says `quota` or `image` on a volume whose size is enforced.
 pub const LIMIT: &str = "holdall.internal/limit";
+pub const INHERITED: &str = "holdall.internal/inherited";
 pub const SHARED: &str = "holdall.internal/shared";
 pub const TAKEOVERS: &str = "holdall.internal/takeovers";
 pub const POOL_ID: &str = "holdall.internal/pool-id";
 
+pub const LOCAL_PATH_NODE: &str = "local.path.provisioner/selected-node";
+/// Not a label: where an affinity names its node by `matchFields`.
+pub const NODE_NAME_FIELD: &str = "metadata.name";
+
+pub const ENFORCE: &str = "holdall.internal/enforce";
+pub const DEFAULT_VOLUME_TYPE: &str = "defaultVolumeType";
 pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 pub const DEFAULT_CLASS_BETA: &str = "storageclass.beta.kubernetes.io/is-default-class";
 pub const FROM_CONFIG: &str = "holdall.internal/from-config";
 
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
@@ -43,6 +51,9 @@ pub fn is_read(annotation: &str) -> bool {
         CLASS_BETA,
         SELECTED_NODE,
         PROVISIONED_BY,
+        LOCAL_PATH_NODE,
+        DEFAULT_VOLUME_TYPE,
+        "allowUnsafePathPattern",
         DEFAULT_CLASS,
         DEFAULT_CLASS_BETA,
     ];

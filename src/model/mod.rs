@@ -20,6 +20,7 @@ pub mod names;
 mod node;
 mod object;
 mod pool;
+mod provisioner;
 mod quantity;
 mod record;
 mod state;
@@ -45,8 +46,11 @@ pub use node::Node;
 pub(crate) use object::for_kind;
 pub use object::{Kind, Object, ObjectKey, ObjectRef, Typed};
 pub use pool::{KnownPool, Observation, Pool, PoolPolicy, Reserve, Space};
+pub use provisioner::{Dialect, Provisioner, Provisioners};
 pub use quantity::Quantity;
-pub use record::{Access, OnDelete, Origin, Placement, Record, Stage, Tally, VolumeSpec};
+pub use record::{
+    Access, OnDelete, Origin, Placement, Provenance, Record, Stage, Tally, VolumeSpec,
+};
 pub use state::{Freshness, Identity, Mode, Revision};
 pub use validation::{Problem, validate};
 pub use volume::{Chore, ClaimRef, Policy, Source, Volume, VolumePhase};

@@ -21,6 +21,13 @@ pub struct Placement {
     pub directory: RelativePath,
 }
 
+impl Placement {
+    /// Whether a later volume may get the same directory.
+    pub(crate) fn is_reusable(&self) -> bool {
+        !self.directory.as_str().contains(self.name.as_str())
+    }
+}
+
 /// The owner and mode of a volume's root, with ids as a container sees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
@@ -55,6 +62,23 @@ pub struct VolumeSpec {
     pub access: Access,
     /// What deleting it means. It is kept with the volume, so that it outlives the class.
     pub on_delete: OnDelete,
+    /// Whose conventions it follows.
+    pub provenance: Provenance,
+    /// An earlier volume at the same directory, which is known to have no PV and no claim any more.
+    pub replaces: Option<VolumeName>,
+}
+
+/// Whose conventions a volume follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Provenance {
+    /// Holdall's own: its directory is new, and is never used again.
+    #[default]
+    Own,
+    /// An older provisioner's: data that is at its directory already is handed to it.
+    Dialect,
+    /// That provisioner made it. Its files are left as they are, and never made anew.
+    Inherited,
 }
 
 impl VolumeSpec {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{AccessModes, Claim, Export, Id, Kind, Limit, Meta, NodeSelector, ObjectKey, Quantity};
-use super::{IMAGE_DATA, RelativePath, VolumeMode, keys, spelled};
+use super::{IMAGE_DATA, Node, Operator, RelativePath, Selector, VolumeMode, keys, spelled};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
@@ -113,7 +113,21 @@ impl Source {
     /// The path that leads from `root` to this directory, if it lies safely inside.
     pub(crate) fn beneath(&self, root: &Self) -> Option<RelativePath> {
         let rest = self.path().strip_prefix(root.path().trim_end_matches('/'))?;
-        RelativePath::parse(rest.strip_prefix('/')?).filter(|path| root.join(path) == *self)
+        RelativePath::parse(rest.strip_prefix('/')?).filter(|_| self.server() == root.server())
+    }
+
+    /// Whether both name one directory, though one may be `local` and the other `hostPath`.
+    pub(crate) fn is_at(&self, other: &Self) -> bool {
+        self.server() == other.server()
+            && std::path::Path::new(self.path()) == std::path::Path::new(other.path())
+    }
+
+    fn server(&self) -> Option<&str> {
+        if let Self::Nfs { server, .. } = self {
+            Some(server.trim_matches(['[', ']']))
+        } else {
+            None
+        }
     }
 }
 
@@ -132,6 +146,8 @@ impl fmt::Display for Source {
 /// What one of holdall's volumes needs from its owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chore {
+    /// Only if its provisioner is one that holdall stands in for.
+    Adopt,
     AddFinalizer,
     DropFinalizer,
     Delete,
@@ -140,14 +156,17 @@ pub enum Chore {
 
 impl Volume {
     pub fn chore(&self) -> Option<Chore> {
-        self.owner()?;
+        if self.owner().is_none() {
+            return (self.source.is_some() && self.is_of_dialect()).then_some(Chore::Adopt);
+        }
         let (is_held, is_terminating) =
             (self.meta.has_finalizer(keys::FINALIZER), self.meta.is_terminating());
         let is_headed_for_release =
             matches!(self.phase, VolumePhase::Bound | VolumePhase::Released);
         // A terminating PV that never bound, or has failed, would hold its name for ever.
-        let should_hold =
-            self.policy == Policy::Delete && (is_headed_for_release || !is_terminating);
+        let should_hold = self.policy == Policy::Delete && (is_headed_for_release || !is_terminating)
+// The older provisioners would never take it off, so theirs have it only while holdall deletes them.
+&& (!self.is_of_dialect() || self.awaits_deletion());
         match (is_held, should_hold) {
             (true, false) => Some(Chore::DropFinalizer),
             // The API takes no new finalizer on a terminating object, and without one the data stays.
@@ -171,10 +190,46 @@ impl Volume {
         Some(Export { mount_port, ..export })
     }
 
-    /// The node that answers for it, if holdall made it.
+    /// Empty for a static volume.
+    pub fn provisioner(&self) -> &str {
+        self.meta.annotation(keys::PROVISIONED_BY).unwrap_or_default()
+    }
+
+    pub fn is_of_dialect(&self) -> bool {
+        !["", keys::PROVISIONER].contains(&self.provisioner())
+    }
+
+    /// The node that answers for it, if holdall made or adopted it.
     pub fn owner(&self) -> Option<&str> {
-        let is_ours = self.meta.annotation(keys::PROVISIONED_BY) == Some(keys::PROVISIONER);
-        self.meta.annotation(keys::NODE).filter(|_| is_ours)
+        self.meta.annotation(keys::NODE).filter(|_| !self.provisioner().is_empty())
+    }
+
+    /// Whether its path could mean one that `node` sees. Old affinities hold a node's name where its label belongs.
+    pub fn may_be_on(&self, node: &Node) -> bool {
+        let Some(affinity) = self
+            .affinity
+            .as_ref()
+            .filter(|_| self.source.as_ref().is_some_and(|source| source.server().is_none()))
+        else {
+            return true;
+        };
+        let mut labels = node.meta.labels.clone();
+        labels.insert(keys::NODE_NAME_FIELD.to_owned(), node.meta.name.clone());
+        let names_it = |term: &Selector| {
+            term.0
+                .iter()
+                .any(|part| part.operator == Operator::In && part.values.contains(&node.meta.name))
+        };
+        affinity.matches(&labels) || affinity.0.iter().any(names_it)
+    }
+
+    /// Whether `node` has the files of this volume, which an older provisioner made.
+    pub fn was_made_on(&self, node: &Node) -> bool {
+        let selected = self
+            .meta
+            .annotation(keys::LOCAL_PATH_NODE)
+            .filter(|name| !name.is_empty() && self.affinity.is_some());
+        selected.map_or_else(|| self.may_be_on(node), |name| name == node.meta.name)
     }
 
     pub fn limit(&self) -> Limit {
@@ -212,7 +267,8 @@ mod tests {
         for path in ["/pool", "/pool/", "/pool2/a", "/pool/../canary", "/pool/.holdall", "/a"] {
             assert_eq!(local(path).beneath(&root), None, "{path}");
         }
-        let other_kind = Source::HostPath { path: "/pool/a".to_owned(), kind: String::new() };
+        let other_kind =
+            Source::Nfs { server: "a".to_owned(), path: "/pool/a".to_owned(), read_only: false };
         assert_eq!(other_kind.beneath(&root), None);
         assert_eq!(local("/pool/a/b").beneath(&root), RelativePath::parse("a/b"));
         assert_eq!(local("/a").beneath(&local("/")), RelativePath::parse("a"));

@@ -33,8 +33,10 @@ fn grow(site: Site<'_>, facts: &Facts, volume: &Volume, claim: &Claim) -> Plan {
                 .unwrap_or_default();
             let why = match &view.health {
                 // What is booked, or on the PV already, must be finished, and its claim told.
+                // A dialect's volume is never refused for room.
                 _ if size <= had
-                    || (volume.limit() == Limit::None && Some(size) <= volume.capacity) =>
+                    || (volume.limit() == Limit::None
+                        && (Some(size) <= volume.capacity || volume.is_of_dialect())) =>
                 {
                     None
                 }

@@ -3,6 +3,7 @@
 pub mod bind;
 mod clone;
 mod grow;
+mod inherit;
 pub mod offer;
 mod place;
 mod pools;
@@ -17,16 +18,18 @@ pub mod waiting;
 use std::fmt;
 use std::time::Duration;
 
+pub use inherit::INQUIRE_AFTER;
 pub use place::rank;
 pub use pools::{Health, PoolView, Trace, expected_id};
 pub use reclaim::with_finalizer;
 pub use room::Want;
-pub use takeover::FIRST_TAKEOVER;
 
 use crate::model::{
     Claim, Class, Export, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
 };
-use crate::model::{Quantity, Record, Volume, VolumeName};
+use crate::model::{
+    Labels, OnDelete, Provisioners, Quantity, Record, Selector, Volume, VolumeName,
+};
 
 /// What holds for every volume on this node.
 #[derive(Clone, Copy)]
@@ -39,6 +42,7 @@ pub struct Site<'a> {
     /// Pools that the operator has given up.
     pub lost_pools: &'a [Id],
     pub ids: &'a IdMaps,
+    pub provisioners: &'a Provisioners,
     /// By a monotonic clock.
     pub now: Duration,
 }
@@ -54,8 +58,8 @@ pub struct Facts {
     pub record: Option<Record>,
     /// Whether an existing volume is reserved for the claim.
     pub is_reserved: bool,
-    /// Another PV whose path is this volume's, or lies inside it.
-    pub overlapped_by: Option<String>,
+    /// Other PVs at, inside or around the path of a volume that is to be deleted, adopted or reused.
+    pub overlaps: Vec<Volume>,
     /// What the claim asks to be a copy of.
     pub original: Option<Original>,
     /// An unfinished clone of this volume, by its claim.
@@ -118,6 +122,22 @@ pub enum Action {
         volume: Box<Volume>,
         /// The pool of a clone's origin.
         from: Option<PoolIndex>,
+        /// Whether to leave the claim to the old provisioner, should that be at work on it.
+        defers_to_rival: bool,
+    },
+    /// Mark an inherited volume as this node's, then say so on its PV and in the ledger.
+    Adopt {
+        pool: PoolIndex,
+        record: Box<Record>,
+        annotations: Labels,
+        only_if: Preconditions,
+        may_be_gone: bool,
+    },
+    /// Report the volume if no node has that name, or these labels.
+    Inquire {
+        volume: ObjectRef,
+        node: String,
+        labels: Option<Selector>,
     },
     /// Make the storage larger, then say so on the PV and on the claim.
     Grow {
@@ -141,6 +161,8 @@ pub enum Action {
         pool: PoolIndex,
         placement: Placement,
         volume: Box<Volume>,
+        /// In place of what its marker says.
+        on_delete: Option<OnDelete>,
     },
     /// Delete a PV whose data went with a lost pool.
     WriteOff(Box<Volume>),
@@ -158,6 +180,8 @@ impl fmt::Display for Action {
             Self::SelectNode { claim, .. } => write!(f, "select this node for {}", claim.key),
             Self::HandBack { why, .. } => write!(f, "hand back {}", why.about.key),
             Self::Provision { record, .. } => write!(f, "provision {}", record.source),
+            Self::Adopt { record, .. } => write!(f, "adopt {}", record.source),
+            Self::Inquire { node, .. } => write!(f, "ask after node {node}"),
             Self::Grow { size, .. } => write!(f, "grow to {size}"),
             Self::Note(record) => write!(f, "note it as {}", record.stage),
             Self::SetFinalizers { finalizers, .. } => write!(f, "set finalizers to {finalizers:?}"),

@@ -2,7 +2,7 @@
 
 use super::place::{is_shared, is_target};
 use super::{Health, PoolView, Site, room};
-use crate::class::{self, Target};
+use crate::class::{self, Intent, Target};
 use crate::model::{Class, Node, Quantity};
 
 /// Lets every claim through, so that an agent can say what is wrong with it.
@@ -18,9 +18,7 @@ pub fn largest_claim(
     class: &Class,
     has_refused: bool,
 ) -> Option<Quantity> {
-    let Ok((target, enforce)) =
-        class::target_of(class).and_then(|target| Ok((target, class::enforcement_of(class)?)))
-    else {
+    let Ok(Intent { target, enforce }) = class::intent(class, site.provisioners) else {
         return Some(ANY_SIZE);
     };
     let named = site.pools.iter().filter(|pool| is_target(pool, &target));
@@ -43,11 +41,7 @@ pub fn largest_claim(
 }
 
 /// Free space drifts all the time. A change counts if it is large, or decides a claim that is waiting.
-pub fn is_news(
-    published: Quantity,
-    now: Quantity,
-    mut waiting: impl Iterator<Item = Quantity>,
-) -> bool {
+pub fn is_news(published: Quantity, now: Quantity, waiting: &[Quantity]) -> bool {
     let (low, high) = (published.min(now), published.max(now));
-    high.0 - low.0 > high.0 / 20 || waiting.any(|size| low < size && size <= high)
+    high.0 - low.0 > high.0 / 20 || waiting.iter().any(|size| low < *size && *size <= high)
 }

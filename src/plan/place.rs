@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::room::{Shortage, Want, shortage};
 use super::{Health, Plan, PoolIndex, PoolView, Site};
 use crate::class::{self, Refusal, Request, Target};
-use crate::model::{AccessModes, Class, Enforce, Id, Limit, Node, stable_hash};
+use crate::model::{AccessModes, Class, Enforce, Id, Limit, Node, Provenance, stable_hash};
 
 /// How long a claim waits for a pool that this node is known to have, before another node may try.
 const PATIENCE: Duration = Duration::from_mins(5);
-const LAST_RANK: u32 = 8;
+pub const LAST_RANK: u32 = 8;
 
 pub enum Choice<'a> {
     Pool(PoolIndex, &'a PoolView, &'a Id, Limit),
@@ -33,8 +33,10 @@ pub enum Obstacle {
         "it has no pool named {0}; check the class's pool parameter and the [pools] tables of holdall's config"
     )]
     NoSuchPool(String),
-    #[error("it has no local pool; check the nodes key of each pool in holdall's config")]
+    #[error("it has no pool for the class; check the nodes key of each pool in holdall's config")]
     NoPool,
+    #[error("it has no pool at {0}; check the class's nodePath parameter")]
+    NoSuchRoot(String),
     #[error("pool {0} takes no new volumes, because accept_new is false")]
     Retiring(String),
     #[error("pool {pool} is {why}")]
@@ -70,6 +72,10 @@ pub fn is_target(pool: &PoolView, target: &Target) -> bool {
         Target::AnyLocal => !pool.policy.is_shared,
         Target::Pool(name) => pool.name == *name,
         Target::Export(export) => pool.serves(export),
+        Target::Among { pools, root } => {
+            pools.contains(&pool.name)
+                && root.as_ref().is_none_or(|root| pool.root.local_path() == Some(root))
+        }
     }
 }
 
@@ -79,7 +85,7 @@ pub fn is_shared(site: Site<'_>, class: &Class) -> bool {
         matches!(target, Target::Export(_))
             || site.pools.iter().any(|pool| pool.policy.is_shared && is_target(pool, &target))
     };
-    class::target_of(class).is_ok_and(is_shared)
+    class::intent(class, site.provisioners).is_ok_and(|intent| is_shared(intent.target))
 }
 
 pub fn choose<'a>(
@@ -105,7 +111,7 @@ pub fn choose<'a>(
     if class.topologies.as_ref().is_some_and(|allowed| !allowed.matches(&node.meta.labels)) {
         return Choice::Decline(vec![Obstacle::Topology(class.meta.name.clone())]);
     }
-    let mut obstacles = Vec::new();
+    let (mut obstacles, mut last_resort) = (Vec::new(), None);
     for (index, pool) in serving.filter(|(_, pool)| pool.is_on(node)) {
         let name = pool.name.clone();
         obstacles.push(match (&pool.health, &pool.id) {
@@ -123,7 +129,13 @@ pub fn choose<'a>(
                     Err(why) => Obstacle::Unenforceable { pool: name, why },
                     Ok((limit, None)) => return Choice::Pool(index, pool, id, limit),
                     Ok((_, Some(Shortage::Undecided))) => return Choice::Prepare(Plan::Defer),
-                    Ok((_, Some(why))) => Obstacle::NoRoom { pool: name, why },
+                    Ok((limit, Some(why))) => {
+                        // The older provisioners never ask for room.
+                        if limit == Limit::None && request.provenance == Provenance::Dialect {
+                            last_resort.get_or_insert(Choice::Pool(index, pool, id, limit));
+                        }
+                        Obstacle::NoRoom { pool: name, why }
+                    }
                 }
             }
             _ => return Choice::Prepare(Plan::Observe(index)),
@@ -131,12 +143,16 @@ pub fn choose<'a>(
     }
     if obstacles.is_empty() {
         obstacles.push(match &request.target {
-            Target::AnyLocal => Obstacle::NoPool,
+            Target::AnyLocal | Target::Among { root: None, .. } => Obstacle::NoPool,
+
+            Target::Among { root: Some(root), .. } => {
+                Obstacle::NoSuchRoot(root.display().to_string())
+            }
             Target::Pool(name) => Obstacle::NoSuchPool(name.clone()),
             Target::Export(export) => Obstacle::NoSuchPool(export.root().to_string()),
         });
     }
-    Choice::Decline(obstacles)
+    last_resort.unwrap_or(Choice::Decline(obstacles))
 }
 
 /// This node's place among `peers` in the race for a claim or a volume. Agents that know the same peers agree on

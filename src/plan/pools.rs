@@ -68,7 +68,7 @@ impl PoolView {
     }
 
     pub fn holds(&self, source: &Source) -> bool {
-        *source == self.root || source.beneath(&self.root).is_some()
+        source.is_at(&self.root) || source.beneath(&self.root).is_some()
     }
 
     pub fn space(&self) -> Option<Space> {

@@ -4,22 +4,28 @@ use std::time::Duration;
 
 use super::place::{Choice, Obstacle, choose, is_shared};
 use super::pools::{Whereabouts, missing_pool, with_pool};
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, clone, takeover};
-use crate::class::{self, Refusal};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, clone, inherit, takeover};
+use crate::class::{self, Refusal, Shape};
 use crate::model::{
     BindingMode, Claim, ClaimRef, Class, Limit, Meta, Mode, Node, NodeSelector, Notice, Placement,
     Policy, Reason, options_for_pods,
 };
-use crate::model::{Origin, Record, Requirement, Selector, Stage, Typed, Volume, VolumeSpec, keys};
+use crate::model::{
+    Labels, Origin, Provenance, Record, Requirement, Selector, Source, Stage, Typed, Volume,
+    VolumeSpec, keys,
+};
 
 /// How long each agent leaves a race to the one ranked before it.
 pub const TURN: Duration = Duration::from_millis(250);
 /// How long an agent that cannot serve an `Immediate` claim leaves it to the others before it says so.
 const ALL_TURNS: Duration = Duration::from_secs(5);
 
+/// How long an old provisioner that is running takes to say so.
+const RIVALS_TURN: Duration = Duration::from_secs(1);
+
 pub fn plan_claim(site: Site<'_>, facts: &Facts, claim: &Claim) -> Plan {
     let (Some(node), Some(class)) = (site.node, &facts.class) else { return Plan::Nothing };
-    if !is_ours(facts, claim, class) {
+    if !is_ours(site, facts, claim, class) {
         return Plan::Nothing;
     }
     let is_shared = is_shared(site, class);
@@ -37,14 +43,19 @@ pub fn plan_claim(site: Site<'_>, facts: &Facts, claim: &Claim) -> Plan {
     }
 }
 
-fn is_ours(facts: &Facts, claim: &Claim, class: &Class) -> bool {
+fn is_ours(site: Site<'_>, facts: &Facts, claim: &Claim, class: &Class) -> bool {
     let was_asked = match claim.provisioner() {
-        Some(provisioner) => provisioner == keys::PROVISIONER,
+        Some(provisioner) => provisioner == class.provisioner,
         // The scheduler selects a node only after it has looked for an existing volume, so
         // there is no need to wait for the rate-limited controller manager to say the same.
-        None => class.binding_mode == BindingMode::WaitForFirstConsumer && !facts.is_reserved,
+        // A dialect does wait, so that its old provisioner gives itself away if it is running.
+        None => {
+            class.provisioner == keys::PROVISIONER
+                && class.binding_mode == BindingMode::WaitForFirstConsumer
+                && !facts.is_reserved
+        }
     };
-    was_asked && class.provisioner == keys::PROVISIONER
+    was_asked && site.provisioners.serves(&class.provisioner)
 }
 
 /// This node's try at a claim that is holdall's.
@@ -84,7 +95,7 @@ impl Attempt<'_> {
 
     fn start(&self) -> Result<Plan, Refusal> {
         let Self { site, facts, claim, class, node, .. } = *self;
-        let request = class::request(claim, class, &facts.name)?;
+        let request = class::request(claim, class, &facts.name, site.provisioners)?;
         site.ids.to_host(request.access.owner)?;
         let origin = match clone::lineage(site, facts, claim, self.is_shared)? {
             clone::Lineage::None => None,
@@ -109,17 +120,20 @@ impl Attempt<'_> {
             access_modes: claim.access_modes,
             access: request.access,
             on_delete: request.on_delete,
+            provenance: request.provenance,
+            replaces: None,
+        };
+        let source = match spec.source_in(&pool.root) {
+            // The kubelet would make an empty directory in place of an image that is not mounted.
+            Source::Local { path } if self.shape()?.is_host_path && limit != Limit::Image => {
+                Source::HostPath { path, kind: "DirectoryOrCreate".to_owned() }
+            }
+            source => source,
         };
         Ok(self.take(
             index,
             pool,
-            &Record {
-                source: spec.source_in(&pool.root),
-                spec,
-                export: pool.export.clone(),
-                origin,
-                stage: Stage::Intended,
-            },
+            &Record { source, spec, export: pool.export.clone(), origin, stage: Stage::Intended },
         ))
     }
 
@@ -141,18 +155,33 @@ impl Attempt<'_> {
     }
 
     fn take(&self, index: PoolIndex, pool: &PoolView, record: &Record) -> Plan {
-        let affinity = match self.affinity(pool) {
+        let shape = match self.shape() {
+            Ok(shape) => shape,
+            Err(refusal) => return self.failed(refusal.to_string()),
+        };
+        if let Some(why) = inherit::overlap(self.site, self.facts, pool) {
+            return self.failed(format!("{} is taken: {why}", record.source));
+        }
+        // The old one removes a directory seconds after its PV has gone, which could be after we have reused it.
+        let defers_to_rival = record.spec.placement.is_reusable()
+            && record.source.local_path().is_some()
+            && self.site.mode == Mode::Cluster;
+        if defers_to_rival && self.is_selected && self.facts.waited < RIVALS_TURN {
+            return self.after(RIVALS_TURN, || Plan::Nothing);
+        }
+        let affinity = match self.affinity(pool, &shape, &record.source) {
             Ok(affinity) => affinity,
             Err(obstacle) => return self.decline(&[obstacle]),
         };
         if self.is_selected {
-            let volume = Box::new(Volume { affinity, ..self.volume(record, pool) });
+            let volume = Box::new(Volume { affinity, ..self.volume(record, pool, &shape) });
             let provision = |from| {
                 Plan::Act(Action::Provision {
                     pool: index,
                     record: Box::new(record.clone()),
                     volume,
                     from,
+                    defers_to_rival,
                 })
             };
             let Some(Origin { placement, source }) = &record.origin else { return provision(None) };
@@ -174,6 +203,10 @@ impl Attempt<'_> {
                 only_if: self.claim.meta.preconditions(),
             })
         })
+    }
+
+    fn shape(&self) -> Result<Shape, Refusal> {
+        class::shape(self.claim, self.class, self.site.provisioners)
     }
 
     fn decline(&self, obstacles: &[Obstacle]) -> Plan {
@@ -216,10 +249,18 @@ impl Attempt<'_> {
     }
 
     /// The nodes on which the volume can be mounted.
-    fn affinity(&self, pool: &PoolView) -> Result<Option<NodeSelector>, Obstacle> {
-        let only =
-            |key, value| Some(NodeSelector(vec![Selector(vec![Requirement::equals(key, value)])]));
-        if !pool.policy.is_shared {
+    fn affinity(
+        &self,
+        pool: &PoolView,
+        shape: &Shape,
+        source: &Source,
+    ) -> Result<Option<NodeSelector>, Obstacle> {
+        let only = |key: &str, value: &str| {
+            Some(NodeSelector(vec![Selector(vec![Requirement::equals(key, value)])]))
+        };
+        if let Some(key) = shape.affinity_key.as_ref().filter(|_| !pool.policy.is_shared) {
+            return Ok(only(key, self.node.meta.labels.get(key).unwrap_or(&self.node.meta.name)));
+        } else if !pool.policy.is_shared {
             let hostname = self
                 .node
                 .meta
@@ -239,29 +280,32 @@ impl Attempt<'_> {
             )),
             None if !nodes.0.is_empty() => Some(NodeSelector(vec![nodes.clone()])),
             // A `local` volume must have an affinity.
-            None => pool.root.local_path().and_then(|_| only(keys::OS_LABEL, "linux")),
+            None => {
+                only(keys::OS_LABEL, "linux").filter(|_| matches!(source, Source::Local { .. }))
+            }
         })
     }
 
-    fn volume(&self, record: &Record, pool: &PoolView) -> Volume {
+    fn volume(&self, record: &Record, pool: &PoolView, shape: &Shape) -> Volume {
         let Self { site, claim, class, .. } = self;
-        let mut meta = Meta::named("", record.name().as_str());
-        meta.annotate(keys::PROVISIONED_BY, keys::PROVISIONER);
-        meta.annotate(keys::NODE, site.node_name);
-        meta.annotate(if pool.export.is_some() { keys::EXPORT } else { keys::POOL }, &pool.name);
-        if let Some(port) = pool.export.as_ref().and_then(|export| export.mount_port) {
-            meta.annotate(keys::MOUNT_PORT, &port.to_string());
+        let mut meta = Meta {
+            annotations: annotations(site.node_name, record, pool),
+            ..Meta::named("", record.name().as_str())
+        };
+        meta.annotate(keys::PROVISIONED_BY, &class.provisioner);
+        if let Some(key) = shape.node_annotation {
+            let was_scheduled =
+                !self.is_shared || class.binding_mode == BindingMode::WaitForFirstConsumer;
+            meta.annotate(key, claim.selected_node().filter(|_| was_scheduled).unwrap_or_default());
         }
-        meta.annotate(keys::POOL_ID, record.spec.placement.pool.as_str());
-        if record.spec.limit != Limit::None {
-            meta.annotate(keys::LIMIT, record.spec.limit.as_str());
-        }
-        if pool.policy.is_shared {
-            meta.annotate(keys::SHARED, "true");
-        }
-        if class.policy == Policy::Delete {
+        if class.policy == Policy::Delete && record.spec.provenance == Provenance::Own {
             meta.add_finalizer(keys::FINALIZER);
         }
+        let mount_options = match (shape.copies_pool_options, shape.copies_class_options) {
+            (true, _) => options_for_pods(&pool.policy.mount_options, &class.mount_options),
+            (false, true) => class.mount_options.clone(),
+            (false, false) => Vec::new(),
+        };
         Volume {
             meta,
             source: Some(record.source.clone()),
@@ -271,8 +315,25 @@ impl Attempt<'_> {
             policy: class.policy,
             class_name: class.meta.name.clone(),
             volume_mode: claim.volume_mode,
-            mount_options: options_for_pods(&pool.policy.mount_options, &class.mount_options),
+            mount_options,
             ..Volume::default()
         }
     }
+}
+
+/// What says on a PV that it is this node's, and where its data is.
+pub fn annotations(node: &str, record: &Record, pool: &PoolView) -> Labels {
+    let limit = record.spec.limit;
+    let entries = [
+        (keys::NODE, Some(node.to_owned())),
+        (if pool.export.is_some() { keys::EXPORT } else { keys::POOL }, Some(pool.name.clone())),
+        (
+            keys::MOUNT_PORT,
+            pool.export.as_ref().and_then(|export| Some(export.mount_port?.to_string())),
+        ),
+        (keys::POOL_ID, Some(record.spec.placement.pool.to_string())),
+        (keys::LIMIT, (limit != Limit::None).then(|| limit.as_str().to_owned())),
+        (keys::SHARED, pool.policy.is_shared.then(|| "true".to_owned())),
+    ];
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

@@ -1,11 +1,13 @@
 //! What to do about a volume that exists, or once did.
 
 use super::pools::{Whereabouts, missing_pool, with_pool};
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, takeover};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, inherit, takeover};
 use crate::model::{Chore, Limit, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     let plan = match volume.chore() {
+        _ if !site.provisioners.serves(volume.provisioner()) => Plan::Nothing,
+        Some(Chore::Adopt) => inherit::plan_adoption(site, facts, volume),
         Some(Chore::WarnOfFailure) if volume.owner() != Some(site.node_name) => Plan::Nothing,
         Some(chore) => {
             takeover::by_owner(site, facts, volume, || plan_chore(site, facts, volume, chore))
@@ -36,6 +38,7 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
 
 fn plan_chore(site: Site<'_>, facts: &Facts, volume: &Volume, chore: Chore) -> Plan {
     match chore {
+        Chore::Adopt => Plan::Nothing,
         Chore::DropFinalizer => set_finalizers(volume, without_finalizer(volume)),
         Chore::AddFinalizer => set_finalizers(volume, with_finalizer(volume)),
         Chore::Delete => plan_deletion(site, facts, volume),
@@ -58,7 +61,7 @@ pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
     }
 }
 
-fn settle(site: Site<'_>, record: &Record) -> Plan {
+pub fn settle(site: Site<'_>, record: &Record) -> Plan {
     with_pool(site, &Whereabouts::of(record), |found| match found {
         Some((pool, _)) => Plan::Act(Action::Settle { pool, record: Box::new(record.clone()) }),
         None => Plan::Nothing,
@@ -72,18 +75,17 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             &format!("claim {clone} is being cloned from it, and it goes once that is done"),
         );
     }
-    locate(site, facts, volume, |found| match (found, &facts.overlapped_by) {
+    locate(site, facts, volume, |found| {
         // Only once it has been looked for, since a disk that was given up may be back.
-        (Err(_), _) if volume.pool_id().is_some_and(|id| site.lost_pools.contains(&id)) => {
-            Plan::Act(Action::WriteOff(Box::new(volume.clone())))
+        if found.is_err() && volume.pool_id().is_some_and(|id| site.lost_pools.contains(&id)) {
+            return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
         }
-        (Err(why), _) => keep(volume, &why),
-        (Ok(_), Some(other)) => {
-            keep(volume, &format!("PV {other} also points into it; delete that PV first"))
-        }
-        (Ok((pool, _, placement)), None) => {
-            Plan::Act(Action::Delete { pool, placement, volume: Box::new(volume.clone()) })
-        }
+        let delete = found.and_then(|(pool, view, placement)| {
+            inherit::overlap(site, facts, view).map_or(Ok(()), Err)?;
+            let on_delete = inherit::on_delete(site, facts, volume, &placement)?;
+            Ok(Action::Delete { pool, placement, volume: Box::new(volume.clone()), on_delete })
+        });
+        delete.map_or_else(|why| keep(volume, &why), Plan::Act)
     })
 }
 

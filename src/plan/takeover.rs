@@ -5,10 +5,10 @@
 use std::time::Duration;
 
 use super::provision::TURN;
-use super::{Action, Facts, Plan, Site};
-use crate::model::{Meta, ObjectRef, Typed, Volume, keys};
+use super::{Action, Facts, Plan, Site, inherit};
+use crate::model::{Chore, Meta, ObjectRef, Typed, Volume, keys};
 
-pub const FIRST_TAKEOVER: Duration = Duration::from_secs(30);
+const FIRST_TAKEOVER: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_mins(32);
 /// How often an observer that cannot do the work either thinks again.
 const RECONSIDER: Duration = Duration::from_secs(20);
@@ -25,6 +25,7 @@ pub fn by_owner(
         Some(_) if volume.is_shared() => {
             consider(site, facts, volume.reference(), &volume.meta, as_owner)
         }
+        Some(_) if volume.chore() == Some(Chore::Delete) => inherit::inquire(facts, volume),
         _ => Plan::Nothing,
     }
 }

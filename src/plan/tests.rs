@@ -57,7 +57,7 @@ impl Case {
             volume: None,
             record: None,
             is_reserved: false,
-            overlapped_by: None,
+            overlaps: Vec::new(),
             original: None,
             cloned_by: None,
             rank: 0,
@@ -121,6 +121,7 @@ impl Case {
             mode: Mode::Cluster,
             lost_pools: &[Id::parse("lost").unwrap()],
             ids: &self.ids,
+            provisioners: &Provisioners::default(),
             now: self.now,
         };
         plan(site, &self.facts)
@@ -245,7 +246,7 @@ fn what_another_node_might_serve_is_handed_back() {
             (
                 |case| case.pools[0].policy.nodes = "disk=ssd".parse().unwrap(),
                 BACK,
-                "no local pool",
+                "no pool for the class",
             ),
             (
                 |case| drop(case.class().parameters.insert("pool".into(), "hdd".into())),
@@ -398,7 +399,10 @@ fn only_a_released_delete_volume_of_this_node_heads_for_deletion() {
                 "",
             ),
             (
-                |case| case.facts.overlapped_by = Some("manual".into()),
+                |case| {
+                    case.facts.overlaps =
+                        vec![Volume { meta: Meta::named("", "manual"), ..case.volume().clone() }]
+                },
                 KEPT,
                 "PV manual also points",
             ),

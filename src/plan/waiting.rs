@@ -1,10 +1,15 @@
 //! Why a claim has no volume, as far as the objects themselves can tell.
 
 use super::bind::obstacle;
-use crate::model::{BindingMode, Claim, Class, Volume, keys, spelling_advice};
+use crate::model::{BindingMode, Claim, Class, Provisioners, Volume, spelling_advice};
 
 /// `named` is the volume that the claim names. `None` means that it is holdall's turn.
-pub fn reason(claim: &Claim, classes: &[Class], named: Option<&Volume>) -> Option<String> {
+pub fn reason(
+    claim: &Claim,
+    classes: &[Class],
+    named: Option<&Volume>,
+    provisioners: &Provisioners,
+) -> Option<String> {
     if claim.meta.is_terminating() {
         return Some("it is being deleted".to_owned());
     }
@@ -23,7 +28,7 @@ pub fn reason(claim: &Claim, classes: &[Class], named: Option<&Volume>) -> Optio
         None => {
             Some(format!("there is no class named {name:?}; {}", spelling_advice(name, &names)))
         }
-        Some(class) if class.provisioner != keys::PROVISIONER => Some(format!(
+        Some(class) if !provisioners.serves(&class.provisioner) => Some(format!(
             "no existing volume fits it, and class {name} is for provisioner {}",
             class.provisioner
         )),

@@ -15,8 +15,8 @@ use crate::config::Location;
 use crate::host::{Directory, Host, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{
-    Access, AccessMode, AccessModes, DialFilter, Export, Limits, Observation, Placement, Quantity,
-    Source, Space, Usage, VolumeSpec,
+    Access, AccessMode, AccessModes, DialFilter, Export, Limits, Observation, Placement,
+    Provenance, Quantity, Source, Space, Usage, VolumeSpec,
 };
 
 /// How often a step is tried while other agents remove directories from under it.
@@ -85,6 +85,12 @@ impl Directories {
 
     fn make(&self, spec: &VolumeSpec, fill: Option<Fill<'_>>) -> Result<(), BackendError> {
         let access = Access { owner: self.host.owner_on_host(spec.access.owner)?, ..spec.access };
+        if spec.provenance != Provenance::Own
+            && let Some((volume, claim)) =
+                self.with("make", &spec.placement, |volume| volume.succeed(spec))?
+        {
+            return Err(BackendError::Held { volume, claim });
+        }
         self.with("make", &spec.placement, |volume| volume.create(spec, access, fill))
     }
 

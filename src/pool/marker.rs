@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AccessMode, ClaimRef, Id, Limit, OnDelete, Quantity, RelativePath, VolumeName, VolumeSpec,
-    by_spelling, spelling_of,
+    AccessMode, ClaimRef, Id, Limit, OnDelete, Provenance, Quantity, RelativePath, VolumeName,
+    VolumeSpec, by_spelling, spelling_of,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct VolumeMarker {
     pub volume: VolumeName,
     pub cluster: Id,
     pub directory: RelativePath,
-    claim: ClaimRef,
+    pub claim: ClaimRef,
     class: String,
     size_bytes: u64,
     access_modes: Vec<AccessMode>,
@@ -32,6 +32,8 @@ pub struct VolumeMarker {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     project: Option<u32>,
     on_delete: String,
+    #[serde(default)]
+    provenance: Provenance,
 }
 
 /// What a marker says of how its volume is to be treated.
@@ -39,6 +41,7 @@ pub struct VolumeMarker {
 pub struct Terms {
     pub on_delete: OnDelete,
     pub limit: Limit,
+    pub provenance: Provenance,
     /// Kept here, since a pod can change what its directory says.
     pub project: Option<u32>,
 }
@@ -58,6 +61,7 @@ impl VolumeMarker {
             mode: format!("{:04o}", spec.access.mode),
             layout: spec.limit.as_str().to_owned(),
             project,
+            provenance: spec.provenance,
             on_delete: spelling_of(&OnDelete::SPELLINGS, &spec.on_delete).to_owned(),
         }
     }
@@ -66,7 +70,7 @@ impl VolumeMarker {
     pub fn terms(&self) -> Option<Terms> {
         let (on_delete, limit) =
             (by_spelling(&OnDelete::SPELLINGS, &self.on_delete)?, Limit::parse(&self.layout)?);
-        Some(Terms { on_delete, limit, project: self.project })
+        Some(Terms { on_delete, limit, provenance: self.provenance, project: self.project })
     }
 }
 

@@ -23,8 +23,8 @@ pub use drivers::{Drivers, PoolSetup};
 
 use crate::host::Directory;
 use crate::model::{
-    AccessModes, Id, Limits, Observation, OnDelete, Placement, Quantity, Source, UnmappedId, Usage,
-    VolumeSpec,
+    AccessModes, ClaimRef, Id, Limits, Observation, OnDelete, Placement, Quantity, RelativePath,
+    Source, UnmappedId, Usage, VolumeName, VolumeSpec,
 };
 
 /// The storage behind one pool.
@@ -111,6 +111,8 @@ pub enum Expect {
     Known(Id),
     /// Any pool. If there is none yet, initialise one.
     New,
+    /// Any pool. If there is none yet, initialise one only where one of these inherited volumes is.
+    Holding(Vec<RelativePath>),
     /// Any pool, if one is there already.
     Existing,
 }
@@ -120,8 +122,8 @@ pub enum Expect {
 pub enum Presence {
     /// Its data is in place, and this is what deleting it was meant to do.
     Present(OnDelete),
-    /// Destroying it has begun.
-    Trashed,
+    /// It is in the trash, on its way to what deleting it was meant to do.
+    Trashed(OnDelete),
     /// The pool is there, and the volume is not.
     Gone,
 }
@@ -151,6 +153,14 @@ pub enum BackendError {
     /// Going on would be unsafe.
     #[error("{0}")]
     Refused(String),
+    /// The directory was an earlier volume's. If that has no PV and no claim, ask again with [`VolumeSpec::replaces`].
+    #[error("the directory belongs to volume {volume}, of claim {}", claim.key().path())]
+    Held {
+        /// That volume.
+        volume: VolumeName,
+        /// Its claim.
+        claim: ClaimRef,
+    },
     /// The volume's owner has no id on the host.
     #[error(transparent)]
     Unmapped(#[from] UnmappedId),

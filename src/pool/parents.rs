@@ -13,6 +13,7 @@ use crate::model::names::{OWNED_DIRECTORY, PRIVATE_DIRECTORY, VOLUMES_DIRECTORY}
 use crate::model::{Access, Owner, Placement};
 
 /// People browse an export, and an NFSv4 client walks down to a volume as whoever mounts it.
+/// The older provisioners use it too.
 const SHARED_MODE: u32 = 0o755;
 
 /// The directory of the pool's own layout that holds the volume, and the volume's path from there.
@@ -61,7 +62,7 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
         })
     };
     note_them()?;
-    let mode = if is_shared { SHARED_MODE } else { PASSAGE_MODE };
+    let mode = if is_shared || shelf.as_os_str().is_empty() { SHARED_MODE } else { PASSAGE_MODE };
     tree::at_new(root, volume.directory.as_str().as_ref(), mode, |_, _| Ok(()))?;
     // A peer may have pruned the notes while the directories did not exist yet.
     if is_shared { note_them() } else { Ok(()) }

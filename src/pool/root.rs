@@ -74,6 +74,9 @@ impl Root {
         let source = files.source();
         let unmarked = || match expect {
             Expect::Existing => BackendError::Unused,
+            Expect::Holding(_) => BackendError::Missing(format!(
+                "{source} holds none of the volumes that PVs name there; mount its disk, or delete those PVs"
+            )),
             _ => BackendError::Missing(format!("{source} has no pool marker; mount its disk")),
         };
         let directory = files.open_root(*expect == Expect::New)?.ok_or_else(unmarked)?;
@@ -82,7 +85,13 @@ impl Root {
                 .doing(|| format!("read {source}/{PRIVATE_DIRECTORY}/{POOL_MARKER}"))
         };
         let mut found = read()?;
-        if found.is_none() && *expect == Expect::New {
+        let may_initialise = match expect {
+            Expect::Holding(volumes) => {
+                volumes.iter().any(|path| tree::open(&*directory, path.as_str().as_ref()).is_ok())
+            }
+            expect => *expect == Expect::New,
+        };
+        if found.is_none() && may_initialise {
             initialise(&*directory).doing(|| format!("initialise {source}"))?;
             found = read()?;
         }

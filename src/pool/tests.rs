@@ -52,6 +52,8 @@ impl Pool {
             access_modes: self.backend.access_modes(),
             access: Access { owner: Owner::default(), mode: 0o2777 },
             on_delete: OnDelete::Delete,
+            provenance: crate::model::Provenance::Own,
+            replaces: None,
         }
     }
 
@@ -250,7 +252,10 @@ fn a_purge_that_is_stopped_at_every_turn_still_finishes() {
     fs::create_dir_all(pool.path("volumes/a").join(["d"; 40].join("/"))).unwrap();
     let calls = Cell::new(0);
     while pool.backend.destroy(&spec.placement, &|| false).unwrap() == Progress::Unfinished {
-        assert_eq!(pool.backend.inspect(&spec.placement).unwrap(), Presence::Trashed);
+        assert_eq!(
+            pool.backend.inspect(&spec.placement).unwrap(),
+            Presence::Trashed(OnDelete::Delete)
+        );
         calls.update(|calls| calls + 1);
         assert!(calls.get() < 100);
     }

@@ -140,6 +140,7 @@ impl<'a> Parts<'a> {
         let reconciler = Reconciler::new(Setup {
             identity: home.identity.clone(),
             ids: self.config.ids.clone(),
+            provisioners: Arc::clone(&self.config.provisioners),
             usage_interval: self.config.usage_interval,
             is_agent,
             mirror,
@@ -151,6 +152,7 @@ impl<'a> Parts<'a> {
         let runner = Runner::start(
             Executor { api, journal, backends, clock: clock(), is_stopped: false.into() },
             &home.identity,
+            &self.config.provisioners,
         );
         Ok((runner.map_err(Error::system("start a thread"))?, reconciler))
     }
@@ -181,6 +183,7 @@ impl<'a> Parts<'a> {
             links: Links::new(&config.state_dir, local.clone(), locator.clone()),
             locator,
             config_digest: config.digest,
+            provisioners: Arc::clone(&config.provisioners),
             backends: Arc::clone(&self.backends),
             reach,
         }

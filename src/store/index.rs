@@ -77,7 +77,7 @@ pub const RECORDS_BY_STAGE: Index<Record> = Index {
 };
 
 pub const VOLUMES_WITH_CHORES: Index<Volume> =
-    Index { name: "chore", value: |volume| volume.chore().map(|_| String::new()) };
+    Index { name: "chores", value: |volume| volume.chore().map(|_| String::new()) };
 
 pub const CLAIMS_WITH_WORK: Index<Claim> = Index {
     name: "work",

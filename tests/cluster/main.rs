@@ -15,6 +15,7 @@ mod confinement;
 mod crashes;
 mod credentials;
 mod deletion;
+mod dialects;
 mod growth;
 mod nfs;
 mod ownership;

@@ -10,9 +10,10 @@ use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
 use crate::model::{
-    Notice, ObjectRef, Preconditions, Reason, Record, Typed, VolumeName, keys, pins_version_3,
+    Mode, Notice, ObjectRef, Preconditions, Reason, Record, Typed, Volume, VolumeName, keys,
+    pins_version_3,
 };
-use crate::plan::{Action, Facts};
+use crate::plan::{Action, Facts, PoolIndex};
 use crate::store::Commit;
 
 /// A change to the ledger, and what waits for it.
@@ -56,35 +57,35 @@ impl Reconciler {
                     .for_each(|class| self.adverts.note_refusal(&class.meta.name, now));
                 select(why.about, &only_if, to.as_deref())
             }
-            Action::Provision { pool, record, volume, from } if facts.record.is_none() => {
-                if let Some(claim) = claim {
-                    let warning =
-                        self.pools.views().get(pool).and_then(|view| view.mount_warning.clone());
-                    if let Some(warning) =
-                        warning.filter(|_| !pins_version_3(&volume.mount_options))
-                    {
-                        self.announce(
-                            Notice::new(claim.clone(), Reason::MountMayFail, warning),
-                            Recurrence::Once,
-                        );
-                    }
-                    let message = format!("making volume {name} on node {}", self.node_name);
-                    self.announce(
-                        Notice::new(claim, Reason::Provisioning, message),
-                        Recurrence::Once,
-                    );
+            Action::Provision { pool, record, volume, from, defers_to_rival } => {
+                let is_new = facts.record.is_none();
+                let rumour = claim
+                    .clone()
+                    .filter(|_| volume.is_of_dialect() && self.mode == Mode::Cluster)
+                    .map(|claim| {
+                        self.rivals.rumour(claim, volume.provisioner(), self.clock.wall())
+                    });
+                if let Some(claim) = claim.filter(|_| is_new) {
+                    self.announce_start(&name, claim, pool, &volume);
                 }
-                self.pools.book(pool, None, &record);
-                let intent = Some((*record).clone());
-                return self.entries.push(Entry {
-                    name,
-                    record: intent,
-                    then: Some(Job::Make { pool, record, volume, from }),
-                });
+                let intent = is_new.then(|| (*record).clone());
+                let mut job = Job::Make { pool, record, volume, from };
+                match rumour {
+                    Some(rumour) if defers_to_rival => job = Job::Listen(rumour, Some(job.into())),
+                    Some(rumour) => self.rivals.listen_for(rumour, now),
+                    None => {}
+                }
+                let Some(intent) = intent else { return self.start(name, job) };
+                self.pools.book(pool, None, &intent);
+                return self.entries.push(Entry { name, record: Some(intent), then: Some(job) });
             }
-            Action::Provision { pool, record, volume, from } => {
-                Job::Make { pool, record, volume, from }
-            }
+            Action::Adopt { pool, record, annotations, only_if, may_be_gone } => Job::Adopt {
+                pool,
+                record,
+                patch: Patch::metadata(&only_if, "annotations", &json!(annotations)),
+                may_be_gone,
+            },
+            Action::Inquire { volume, node, labels } => Job::Inquire { volume, node, labels },
             Action::Grow { pool, placement, size, volume, claim, booking } => {
                 let job = Job::Grow(pool, placement, Growth { size, volume, claim });
                 let Some(record) = booking else { return self.start(name, job) };
@@ -97,13 +98,31 @@ impl Reconciler {
             Action::SetFinalizers { volume, finalizers, only_if } => {
                 Job::Patch(volume.key, Patch::metadata(&only_if, "finalizers", &json!(finalizers)))
             }
-            Action::Delete { pool, placement, volume } => {
-                Job::Inspect(Deletion { pool, placement, volume })
+            Action::Delete { pool, placement, volume, on_delete } => {
+                Job::Inspect(Deletion { pool, placement, volume, on_delete })
             }
             Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
             Action::Settle { pool, record } => Job::Trace { pool, record },
         };
         self.start(name, job);
+    }
+
+    fn announce_start(
+        &mut self,
+        name: &VolumeName,
+        claim: ObjectRef,
+        pool: PoolIndex,
+        volume: &Volume,
+    ) {
+        let warning = self.pools.views().get(pool).and_then(|view| view.mount_warning.clone());
+        if let Some(warning) = warning.filter(|_| !pins_version_3(&volume.mount_options)) {
+            self.announce(
+                Notice::new(claim.clone(), Reason::MountMayFail, warning),
+                Recurrence::Once,
+            );
+        }
+        let message = format!("making volume {name} on node {}", self.node_name);
+        self.announce(Notice::new(claim, Reason::Provisioning, message), Recurrence::Once);
     }
 
     fn start(&mut self, name: VolumeName, job: Job) {
@@ -145,6 +164,8 @@ fn classify(action: &Action) -> (Operation, Lane) {
         Action::HandBack { .. } => (Operation::HandBack, Lane::Api),
         Action::Provision { pool, from: Some(_), .. } => (Operation::Provision, Lane::Copy(pool)),
         Action::Provision { pool, .. } => (Operation::Provision, Lane::Pool(pool)),
+        Action::Adopt { pool, .. } => (Operation::Adopt, Lane::Pool(pool)),
+        Action::Inquire { .. } => (Operation::Inquire, Lane::Api),
         Action::Grow { pool, .. } => (Operation::Grow, Lane::Pool(pool)),
         Action::Note(_) => (Operation::Note, Lane::Events),
         Action::SetFinalizers { .. } => (Operation::Finalizer, Lane::Api),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::Reconciler;
+use super::look::LOOK_OUT_EVERY;
 use crate::agent::job::{Job, Purpose, Task};
 use crate::api::Patch;
 use crate::model::{Capacity, Class, Id, Meta, Node, Quantity, Typed, keys, stable_hash};
@@ -51,9 +52,15 @@ impl Reconciler {
         self.adverts.resting.retain(|_, until| *until > now);
         self.adverts.refused.retain(|_, until| *until > now);
         let Some(node) = &self.node else { return Ok(()) };
-        for (name, job) in
-            self.mirror.store().read(|cache| self.corrections(cache, node, cluster, now))?
-        {
+        let (jobs, is_room_awaited) =
+            self.mirror.store().read(|cache| self.corrections(cache, node, cluster, now))?;
+        // A claim that fits nowhere reaches no agent, so nothing else would notice room or a disk for a minute.
+        for (pool, view) in self.pools.views().iter().enumerate().filter(|_| is_room_awaited) {
+            if !view.policy.is_shared && view.is_on(node) {
+                self.looks.look_by(pool, now + LOOK_OUT_EVERY);
+            }
+        }
+        for (name, job) in jobs {
             self.adverts.resting.entry(name).or_insert_with(|| {
                 self.effects.tasks.push(Task { purpose: Purpose::Advert, job });
                 now + SHORTEST_PAUSE
@@ -64,20 +71,20 @@ impl Reconciler {
         Ok(())
     }
 
-    /// The writes that are needed, by the names of their objects.
+    /// The writes that are needed, by the names of their objects, and whether a claim waits for more room than there is.
     fn corrections(
         &self,
         cache: &View<'_>,
         node: &Node,
         cluster: &Id,
         now: Duration,
-    ) -> store::Result<Vec<(String, Job)>> {
+    ) -> store::Result<(Vec<(String, Job)>, bool)> {
         let by_name = |found: Capacity| (found.meta.name.clone(), found);
         let mut unwanted = cache
             .rows(None)
             .map(|row| row.map(by_name))
             .collect::<store::Result<BTreeMap<_, _>>>()?;
-        let (site, mut jobs) = (self.site(cluster, now), Vec::new());
+        let (site, mut jobs, mut is_room_awaited) = (self.site(cluster, now), Vec::new(), false);
         for class in cache.rows::<Class>(None) {
             let class = class?;
             let Some(wanted) = advert(node, &class) else { continue };
@@ -88,16 +95,11 @@ impl Reconciler {
             };
             let waiting =
                 cache.find(&WAITING_CLAIMS_BY_CLASS, &class.meta.name).take(MOST_WAITING_CLAIMS);
+            let waiting: Vec<_> = waiting.filter_map(|claim| claim.ok()?.request).collect();
+            is_room_awaited |= waiting.iter().any(|request| *request > size);
             match published {
                 None => jobs.push((name, Job::Advertise(Box::new(Capacity { size, ..wanted })))),
-                Some(old)
-                    if old.size != size
-                        && offer::is_news(
-                            old.size,
-                            size,
-                            waiting.filter_map(|claim| claim.ok()?.request),
-                        ) =>
-                {
+                Some(old) if old.size != size && offer::is_news(old.size, size, &waiting) => {
                     let patch = Patch::Merge(json!({"capacity": size.to_string()}));
                     jobs.push((name, Job::Readvertise(old.object_key(), Some(patch))));
                 }
@@ -109,7 +111,7 @@ impl Reconciler {
                 .into_iter()
                 .map(|(name, old)| (name, Job::Readvertise(old.object_key(), None))),
         );
-        Ok(jobs)
+        Ok((jobs, is_room_awaited))
     }
 }
 

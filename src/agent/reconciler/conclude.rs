@@ -25,7 +25,8 @@ impl Reconciler {
             (Purpose::Advert, Err(Failure::Error { message, .. })) => {
                 log::warn!("cannot tell the scheduler of this node's room: {message}")
             }
-            (Purpose::Advert, _) => {}
+            (Purpose::Aside, Ok(Step::Announce(notice))) => self.announce(notice, Recurrence::Once),
+            (Purpose::Advert | Purpose::Aside, _) => {}
             (Purpose::Event(identity), result) => {
                 self.recorder.sent(identity, result.is_ok());
                 if let Err(Failure::Error { message, .. }) = result {
@@ -48,6 +49,17 @@ impl Reconciler {
                     record.source
                 );
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
+            }
+            Ok(Step::Adopted(record)) => {
+                log::info!("adopted volume {name} at {}", record.source);
+                return self.entries.push(Entry { name, record: Some(*record), then: None });
+            }
+            Ok(Step::Rest(length, notice)) => {
+                if let Some(notice) = notice {
+                    self.announce(notice, Recurrence::Standing);
+                }
+                self.running.remove(&name);
+                return self.queue.retry(name, self.clock.now(), length);
             }
             Ok(Step::Announce(notice)) => self.announce(notice, Recurrence::Once),
             Ok(Step::Done | Step::Then(_) | Step::Observed(_) | Step::Measured(_)) => {}

@@ -13,7 +13,7 @@ const LOOK_EVERY: Duration = Duration::from_mins(1);
 /// After work that has taken or freed room. One look then serves a whole burst.
 pub const SOON: Duration = Duration::from_millis(500);
 /// While a disk is awaited, since pods may be waiting for its images.
-const LOOK_OUT_EVERY: Duration = Duration::from_secs(5);
+pub const LOOK_OUT_EVERY: Duration = Duration::from_secs(5);
 /// A hung mount never answers, and those who wait for it should be told.
 const HUNG_AFTER: Duration = Duration::from_secs(30);
 const HUNG: &str = "not answering; check its disk, or the server behind its mount";
@@ -98,6 +98,7 @@ impl Reconciler {
                 pool,
                 &self.node_name,
                 self.node.as_ref(),
+                &self.provisioners,
                 &self.ledger,
                 self.mirror.store(),
             ) {

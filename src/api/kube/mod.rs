@@ -56,6 +56,36 @@ impl KubeApi {
         Ok(review.pointer("/status/allowed") == Some(&Value::Bool(true)))
     }
 
+    /// Any object as JSON, for the kinds that have no type here.
+    fn read(&self, path: &str) -> Result<Value> {
+        serde_json::from_slice(&self.call(Method::GET, path, None)?)
+            .map_err(|error| ApiError::Undecodable(error.to_string()))
+    }
+
+    /// Passes on every Deployment of the cluster.
+    pub fn deployments(&self, each: &mut dyn FnMut(&Value)) -> Result<()> {
+        let mut token = String::new();
+        loop {
+            let page = self.read(&format!(
+                "/apis/apps/v1/deployments?limit=20&continue={}",
+                utf8_percent_encode(&token, ESCAPED)
+            ))?;
+            page.get("items").and_then(Value::as_array).into_iter().flatten().for_each(&mut *each);
+            match page.pointer("/metadata/continue").and_then(Value::as_str) {
+                Some(next) if !next.is_empty() => next.clone_into(&mut token),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    pub fn config_map(&self, namespace: &str, name: &str) -> Result<Value> {
+        self.read(&format!(
+            "/api/v1/namespaces/{}/configmaps/{}",
+            segment(namespace)?,
+            segment(name)?
+        ))
+    }
+
     fn call(
         &self,
         method: Method,

@@ -1,6 +1,6 @@
 use super::common::{Metadata, Reference, time};
 use super::{Wired, wire};
-use crate::model::{Event, Kind, ObjectKey, ObjectRef, keys};
+use crate::model::{Event, Kind, ObjectKey, ObjectRef};
 
 wire! {
     pub struct Wire {
@@ -42,6 +42,7 @@ impl Wired for Event {
             first_seen: time(wire.first_timestamp.as_deref()).unwrap_or_default(),
             last_seen: time(wire.last_timestamp.as_deref()).unwrap_or_default(),
             node: wire.source.host,
+            reporter: wire.source.component,
         }
     }
 
@@ -57,7 +58,7 @@ impl Wired for Event {
             count: self.count,
             first_timestamp: Some(self.first_seen.to_string()),
             last_timestamp: Some(self.last_seen.to_string()),
-            source: Reporter { component: keys::PROVISIONER.to_owned(), host: self.node },
+            source: Reporter { component: self.reporter, host: self.node },
         }
     }
 }

@@ -2,7 +2,7 @@ use super::common::{Expression, Metadata, Reference, Storage, convert, unless_em
 use super::{Wired, api_version, wire};
 use crate::model::{
     AccessMode, ClaimRef, Kind, NodeSelector, Policy, Selector, Source, Volume, VolumeMode,
-    VolumePhase,
+    VolumePhase, keys,
 };
 
 wire! {
@@ -52,6 +52,7 @@ wire! {
 
     struct Term {
         match_expressions: Vec<Expression>,
+        match_fields: Vec<Expression>,
     }
 
     struct Status {
@@ -78,7 +79,9 @@ impl Wired for Volume {
             name: wire.name,
             uid: wire.uid.and_then(unless_empty),
         };
-        let term = |term: Term| Selector(convert(term.match_expressions));
+        let term = |term: Term| {
+            Selector([convert(term.match_expressions), convert(term.match_fields)].concat())
+        };
         Self {
             meta: metadata.into(),
             source,
@@ -105,7 +108,11 @@ impl Wired for Volume {
             name,
             uid,
         };
-        let term = |term: Selector| Term { match_expressions: convert(term.0) };
+        let term = |term: Selector| {
+            let (fields, labels) =
+                term.0.into_iter().partition(|part| part.key == keys::NODE_NAME_FIELD);
+            Term { match_expressions: convert(labels), match_fields: convert(fields) }
+        };
         let terms = |affinity: NodeSelector| Terms {
             node_selector_terms: affinity.0.into_iter().map(term).collect(),
         };

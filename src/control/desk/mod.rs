@@ -14,7 +14,7 @@ use crate::agent::Handle;
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
 use crate::host::mounts;
-use crate::model::Identity;
+use crate::model::{Identity, Provisioners};
 use crate::pool::Backends;
 use crate::store::Store;
 
@@ -28,6 +28,7 @@ pub struct Desk {
     pub locator: Locator,
     /// Tells one config from another.
     pub config_digest: u64,
+    pub provisioners: Arc<Provisioners>,
     pub backends: Arc<Backends>,
     pub reach: Reach,
 }

@@ -7,9 +7,9 @@ use super::read::status;
 use super::{Desk, Reach, Replies, Result};
 use crate::agent::describe_pool;
 use crate::api::{Api, Query};
-use crate::class::{Target, target_of};
+use crate::class::{Intent, Target, intent};
 use crate::control::protocol::Reply;
-use crate::model::{Class, Kind, KnownPool, Meta, Node, Pool, Typed, keys, pins_version_3};
+use crate::model::{Class, Kind, KnownPool, Meta, Node, Pool, Typed, pins_version_3};
 use crate::plan::{Health, PoolView};
 use crate::pool::{Backend, Concern, Expect};
 use crate::store::Ledger;
@@ -47,12 +47,9 @@ impl Desk {
     pub(super) fn examine(&self, each: Replies<'_>) -> Result<()> {
         let mut subjects = self.recorded(&Query::all(Kind::Pool))?;
         let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
-        for class in self
-            .all::<Class>(&Query::all(Kind::Class))?
-            .into_iter()
-            .filter(|class| class.provisioner == keys::PROVISIONER)
-        {
-            if let Ok(Target::Export(export)) = target_of(&class)
+        for class in self.all::<Class>(&Query::all(Kind::Class))? {
+            if let Ok(Intent { target: Target::Export(export), .. }) =
+                intent(&class, &self.provisioners)
                 && !self.backends.configured().iter().any(|pool| pool.serves(&export))
             {
                 let (mut view, backend) = self.backends.of_export(export);

@@ -10,8 +10,8 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Change, Query};
 use crate::control::protocol::{About, Place, Reply};
 use crate::model::{
-    Claim, ClaimPhase, Event, Freshness, Kind, Limit, Object, ObjectKey, Record, Source, Stage,
-    Typed, Volume,
+    Claim, ClaimPhase, Event, Freshness, Kind, Limit, Object, ObjectKey, Provisioners, Record,
+    Source, Stage, Typed, Volume,
 };
 use crate::plan::waiting;
 use crate::store::index::RECORDS_BY_STAGE;
@@ -55,13 +55,15 @@ impl Desk {
             Reach::Direct { api: None, store } => {
                 (Arc::clone(store), Some("no agent is running".to_owned()))
             }
-            Reach::Direct { api: Some(api), store } => match list_live(api, query) {
-                Ok(objects) => {
-                    objects.into_iter().map(Reply::Object).for_each(each);
-                    return Ok(());
+            Reach::Direct { api: Some(api), store } => {
+                match list_live(api, query, &self.provisioners) {
+                    Ok(objects) => {
+                        objects.into_iter().map(Reply::Object).for_each(each);
+                        return Ok(());
+                    }
+                    Err(error) => (Arc::clone(store), Some(error.to_string())),
                 }
-                Err(error) => (Arc::clone(store), Some(error.to_string())),
-            },
+            }
             Reach::Loop { handle, .. } => {
                 let Status { objects, is_current, waiting_for, .. } = status(handle)?;
                 (objects, waiting_for.filter(|_| !is_current))
@@ -140,9 +142,13 @@ impl Desk {
                 .filter(|_| claim.wants_to_grow())
                 .map_or_else(|| self.reachable(volume), |trouble| Ok(Err(trouble)));
         }
-        if let Some(reason) =
-            waiting::reason(&claim, &self.all(&Query::all(Kind::Class))?, volume.as_ref())
-                .or(trouble)
+        if let Some(reason) = waiting::reason(
+            &claim,
+            &self.all(&Query::all(Kind::Class))?,
+            volume.as_ref(),
+            &self.provisioners,
+        )
+        .or(trouble)
         {
             return Ok(Err(reason));
         }
@@ -177,6 +183,7 @@ impl Desk {
             return Ok(Err(format!("its volume {name} is on node {owner}")));
         }
         if self.local.is_alone()
+            && volume.owner().is_none()
             && matches!(&source, Source::HostPath { kind, .. } if kind == "DirectoryOrCreate")
         {
             std::fs::create_dir_all(&path)
@@ -204,10 +211,14 @@ impl Desk {
 }
 
 /// What the agent's cache would hold.
-fn list_live(api: &KubeApi, query: &Query) -> std::result::Result<Vec<Object>, ApiError> {
+fn list_live(
+    api: &KubeApi,
+    query: &Query,
+    provisioners: &Provisioners,
+) -> std::result::Result<Vec<Object>, ApiError> {
     let mut objects = Vec::new();
     api.list(query, &mut |object| {
-        if let Change::Stored(object) = trim(Change::Stored(object)) {
+        if let Change::Stored(object) = trim(Change::Stored(object), provisioners) {
             objects.push(object);
         }
     })?;

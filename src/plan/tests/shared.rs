@@ -116,7 +116,11 @@ fn a_quiet_agents_volume_is_taken_over_only_if_it_is_shared_and_within_reach() {
             (|case| case.volume().phase = VolumePhase::Bound, "nothing", ""),
             (|case| case.pools[0].health = missing(), "yield", ""),
             (|case| case.volume().meta.annotate(keys::EXPORT, "nas:/other"), "open nas:/other", ""),
-            (|case| drop(case.volume().meta.annotations.remove(keys::SHARED)), "nothing", ""),
+            (
+                |case| drop(case.volume().meta.annotations.remove(keys::SHARED)),
+                "ask after node",
+                "",
+            ),
         ],
     );
 }

@@ -8,7 +8,7 @@ use super::Files;
 use crate::config::{Anchor, PoolDirectory};
 use crate::host::state::PASSAGE_MODE;
 use crate::host::{Directory, Host};
-use crate::model::Source;
+use crate::model::{Access, Owner, Source};
 use crate::pool::{BackendError, Doing, tree};
 
 pub struct LocalFiles {
@@ -19,6 +19,14 @@ pub struct LocalFiles {
 impl LocalFiles {
     fn open(&self, may_create: bool) -> io::Result<Box<dyn Directory>> {
         let path = Path::new(&self.directory.path);
+        if may_create && self.directory.anchor == Anchor::OnDemand {
+            crate::host::state::make_directory(path)?;
+            let root = self.host.open_directory(path)?;
+            // The older provisioners put volumes that anyone may write to right here.
+            if tree::is_empty(&*root)? {
+                root.set_access(Access { owner: Owner::default(), mode: tree::PRIVATE_MODE })?;
+            }
+        }
         let (Anchor::Mount(anchor) | Anchor::StateDirectory(anchor)) = &self.directory.anchor
         else {
             return self.host.open_directory(path);
@@ -67,7 +75,7 @@ impl Files for LocalFiles {
         }
         let Some(root) = tree::found(self.open(may_create)).doing(opening)? else {
             return match anchor {
-                Anchor::Mount(_) | Anchor::StateDirectory(_) => Ok(None),
+                Anchor::Mount(_) | Anchor::StateDirectory(_) | Anchor::OnDemand => Ok(None),
                 Anchor::None | Anchor::AnyMount => missing(format!(
                     "{path} does not exist; mount its disk, or make the directory for a new pool"
                 )),

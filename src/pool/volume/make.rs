@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use super::{DATA_IN_IMAGE, Refusable, Standing, UNMARKED, Volume, accepted};
+use super::{DATA_IN_IMAGE, Refusable, Standing, UNMARKED, VANISHED, Volume, accepted};
 use crate::host::Directory;
 use crate::host::state::PASSAGE_MODE;
-use crate::model::{Access, Limit, Owner, VolumeSpec};
+use crate::model::{Access, Limit, Owner, Provenance, VolumeSpec};
 use crate::pool::limit::Image;
 use crate::pool::limit::quota::Quota;
 use crate::pool::marker::VolumeMarker;
@@ -33,7 +33,16 @@ impl Volume<'_> {
         access: Access,
         fill: Option<Fill<'_>>,
     ) -> Refusable<()> {
-        let contents = Contents { access, project: accepted!(self.take_path(spec)?), fill };
+        if spec.provenance == Provenance::Inherited {
+            accepted!(
+                tree::found(tree::open(self.top(), &self.paths.data))?
+                    .ok_or_else(|| VANISHED.to_owned())
+            );
+            accepted!(self.take_path(spec, false)?);
+            return self.sync_parents(&[&self.paths.marker]).map(Ok);
+        }
+        let contents =
+            Contents { access, project: accepted!(self.take_path(spec, fill.is_some())?), fill };
         if spec.limit == Limit::Image {
             let make =
                 |parent: &dyn Directory, name: &OsStr| tree::ensure(parent, name, PASSAGE_MODE);
@@ -58,14 +67,25 @@ impl Volume<'_> {
     }
 
     /// Makes the path this volume's, and gives its project if it has one.
-    fn take_path(&self, spec: &VolumeSpec) -> Refusable<Option<u32>> {
+    fn take_path(&self, spec: &VolumeSpec, is_filled: bool) -> Refusable<Option<u32>> {
         // Read first: if a pod has written by now, its volume's marker was there before.
-        let is_empty = tree::found(
-            tree::open(self.top(), &self.paths.data).and_then(|data| tree::is_empty(&*data)),
-        );
+        let is_empty = tree::found(tree::open(self.top(), &self.paths.data).and_then(|data| {
+            // Even listing an inherited directory would touch it.
+            if spec.provenance == Provenance::Inherited {
+                Ok(false)
+            } else {
+                tree::is_empty(&*data)
+            }
+        }));
+        // Files that are there already are in no project and no image.
+        let may_have_data = spec.provenance != Provenance::Own && spec.limit == Limit::None;
         let standing = match self.standing()? {
             Standing::Refused(why) => return Ok(Err(why)),
-            Standing::Unmarked { .. } if is_empty? == Some(false) => {
+            _ if self.is_buried()? => return Ok(Err("has been deleted already".to_owned())),
+            Standing::Unmarked { .. } if is_filled && self.has_data()? => {
+                return Ok(Err(UNMARKED.to_owned()));
+            }
+            Standing::Unmarked { .. } if is_empty? == Some(false) && !may_have_data => {
                 return Ok(Err(UNMARKED.to_owned()));
             }
             Standing::Marked(terms) if terms.limit != spec.limit => {

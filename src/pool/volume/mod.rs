@@ -2,9 +2,11 @@
 //!
 //! On shared storage an agent that has been taken over may wake at any step. So no step removes what
 //! a finished volume needs, and a directory's name holds its PV's, which is never used again.
+//! Where a dialect does use one again, a tombstone stands in for that; see `reuse`.
 
 mod make;
 mod remove;
+mod reuse;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -17,10 +19,11 @@ use super::marker::{self, Terms};
 use super::root::{Mark, Paths, Root};
 use super::tree;
 use crate::host::Directory;
-use crate::model::{Limit, Placement, Quantity, Usage};
+use crate::model::{Limit, OnDelete, Placement, Quantity, Usage};
 
 const UNMARKED: &str =
     "exists but has no marker, so holdall cannot tell whose data it is; move it away by hand";
+const NEWER: &str = "was made by a newer holdall; upgrade to change it";
 const VANISHED: &str =
     "has vanished, and holdall will not put an empty volume in its place; restore it";
 /// In an image, so that pods see neither `lost+found` nor an unfinished clone.
@@ -91,14 +94,9 @@ impl<'a> Volume<'a> {
             {
                 Standing::Refused(format!("belongs to another cluster, {}", marker.cluster))
             }
-            Mark::Of(marker) => marker.terms().map_or_else(
-                || {
-                    Standing::Refused(
-                        "was made by a newer holdall; upgrade to change it".to_owned(),
-                    )
-                },
-                Standing::Marked,
-            ),
+            Mark::Of(marker) => {
+                marker.terms().map_or_else(|| Standing::Refused(NEWER.to_owned()), Standing::Marked)
+            }
         })
     }
 
@@ -106,11 +104,19 @@ impl<'a> Volume<'a> {
         // Data moves to the trash before its marker does, so in this order a move is never missed.
         let (standing, has_data) = (self.standing()?, self.has_data()?);
         Ok(match standing {
+            _ if self.is_buried()? => Ok(Presence::Gone),
             Standing::Marked(terms) if has_data => Ok(Presence::Present(terms.on_delete)),
             _ if self.root.holds(&self.paths.trash)?
                 || self.root.holds(&self.paths.trash_marker)? =>
             {
-                Ok(Presence::Trashed)
+                let terms = match (standing, self.root.mark(&self.paths.trash_marker)?) {
+                    (_, Mark::Of(marker)) => {
+                        Some(accepted!(marker.terms().ok_or_else(|| NEWER.to_owned())))
+                    }
+                    (Standing::Marked(terms), _) => Some(terms),
+                    _ => None,
+                };
+                Ok(Presence::Trashed(terms.map_or(OnDelete::Delete, |terms| terms.on_delete)))
             }
             Standing::Refused(why) => Err(why),
             Standing::Unmarked { .. } if has_data => Err(UNMARKED.to_owned()),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{DATA_IN_IMAGE, Refusable, Standing, Volume, accepted};
 use crate::host::Directory;
 use crate::model::names::{ARCHIVE_PREFIX, LONGEST_FILE_NAME};
-use crate::model::{Access, Limit, Owner};
+use crate::model::{Access, Limit, Owner, Provenance};
 use crate::pool::limit::Image;
 use crate::pool::limit::quota::Quota;
 use crate::pool::marker::Terms;
@@ -44,6 +44,9 @@ impl<'a> Volume<'a> {
     }
 
     pub fn remove_if_empty(&self) -> Refusable<bool> {
+        if self.is_buried()? {
+            return Ok(Ok(true));
+        }
         let terms = match self.standing()? {
             Standing::Refused(why) => return Ok(Err(why)),
             Standing::Marked(Terms { limit: Limit::Image, .. }) => {
@@ -69,38 +72,55 @@ impl<'a> Volume<'a> {
     }
 
     pub fn archive(&self) -> Refusable<()> {
-        match self.presence()? {
-            Ok(Presence::Present(_)) => {
-                let _held = self.lift_limit(&accepted!(self.present()?).0)?;
-                let archive = self.free_archive_path()?;
-                let moved = self.top().rename(&self.paths.data, &archive).or_else(|error| {
-                    match error.kind() {
-                        ErrorKind::PermissionDenied => self.move_closed_directory(&archive),
-                        _ => Err(error),
-                    }
-                });
-                moved.and_then(|()| self.sync_parents(&[&archive]))?;
+        let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+        let presence = accepted!(self.presence()?);
+        let (terms, _held) = match (self.standing()?, presence) {
+            (Standing::Marked(terms), _) if !self.is_buried()? => {
+                (Some(terms), self.lift_limit(&terms)?)
             }
-            Ok(Presence::Gone) => {}
-            Ok(Presence::Trashed) => return Ok(Err("is in the trash already".to_owned())),
-            Err(why) => return Ok(Err(why)),
+            _ => (None, None),
+        };
+        // By way of the trash, since only the name there is fenced against an agent that wakes late.
+        let is_by_trash = self.placement.is_reusable() || matches!(presence, Presence::Trashed(_));
+        if is_by_trash && terms.is_some() && presence != Presence::Gone {
+            self.move_to_trash(false)?;
         }
-        self.forget(&[&self.paths.marker]).map(Ok)
+        let from = if is_by_trash { trash } else { data };
+        if presence != Presence::Gone
+            && tree::unless(ErrorKind::NotADirectory, tree::found(tree::open(self.top(), from)))?
+                .flatten()
+                .is_some()
+        {
+            let is_dialect = self.placement.is_reusable()
+                || terms.is_some_and(|terms| terms.provenance != Provenance::Own);
+            let archive = self.free_archive_path(is_dialect)?;
+            self.move_directory(from, &archive)?;
+            self.sync_parents(&[&archive])?;
+        }
+        if is_by_trash && presence != Presence::Gone {
+            self.bury()?;
+        }
+        let is_in_place = terms.is_some() && (!is_by_trash || presence == Presence::Gone);
+        self.forget(&[if is_in_place { marker } else { trash_marker }]).map(Ok)
     }
 
     /// A move to another parent writes to the directory itself. It is opened up only for that moment.
-    fn move_closed_directory(&self, to: &Path) -> io::Result<()> {
-        tree::at(self.top(), &self.paths.data, |parent, name| {
+    fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if tree::unless(ErrorKind::PermissionDenied, self.top().rename(from, to))?.is_some() {
+            return Ok(());
+        }
+        tree::at(self.top(), from, |parent, name| {
             let mode = parent.open(name)?.access()?.mode;
             let opened = parent.open_to_remove(name)?;
-            let moved = self.top().rename(&self.paths.data, to);
+            let moved = self.top().rename(from, to);
             opened.set_access(Access { owner: Owner::default(), mode }).and(moved)
         })
     }
 
-    /// `archived-` and the volume's path as one name, so that no archive lies inside another.
-    fn free_archive_path(&self) -> io::Result<PathBuf> {
+    /// `archived-` and the volume's path as one name, so that no archive lies inside another. nfs-subdir keeps only the last name.
+    fn free_archive_path(&self, is_dialect: bool) -> io::Result<PathBuf> {
         let (shelf, path) = parents::split(self.placement);
+        let path = path.rsplit('/').next().filter(|_| is_dialect).unwrap_or(path);
         let mut stem = format!("{ARCHIVE_PREFIX}{}", path.replace('/', "_"));
         stem.truncate(stem.floor_char_boundary(LONGEST_FILE_NAME - 8));
         let mut names = (1..1_000_000).map(|number| {
@@ -114,24 +134,32 @@ impl<'a> Volume<'a> {
 
     pub fn destroy(&self, keep_going: &dyn Fn() -> bool) -> Refusable<Progress> {
         accepted!(self.presence()?);
+        if self.is_buried()? {
+            return Ok(Ok(Progress::Finished));
+        }
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
         let (is_marked, _held) = match self.standing()? {
             Standing::Marked(terms) => (true, self.lift_limit(&terms)?),
             _ => (false, None),
         };
-        // A trash entry beside live data, as after a restore from backup, must go to make room.
-        if is_marked && !(self.root.holds(trash)? && self.root.holds(data)?) {
-            match self.move_to_trash() {
-                // Even a rename can need a new block. The terminating PV is then the only record.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                    ) => {}
-                moved => moved?,
-            }
-        }
-        for path in [Some(trash), is_marked.then_some(data)].into_iter().flatten() {
+        // A trash entry beside live data, as after a restore from backup, leaves no room for the move.
+        let is_blocked =
+            !self.placement.is_reusable() && self.root.holds(trash)? && self.root.holds(data)?;
+        let is_in_place = is_marked
+            && (is_blocked
+                || match self.move_to_trash(true) {
+                    // Even a rename can need a new block. The terminating PV is then the only record.
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                        ) =>
+                    {
+                        true
+                    }
+                    moved => moved.map(|()| false)?,
+                });
+        for path in [Some(trash), is_in_place.then_some(data)].into_iter().flatten() {
             let progress = tree::found(tree::at(self.top(), path, |parent, name| {
                 purge(parent, name, keep_going)
             }))
@@ -140,8 +168,9 @@ impl<'a> Volume<'a> {
                 return Ok(Ok(Progress::Unfinished));
             }
         }
+        self.bury()?;
         self.sync_parents(&[trash])?;
-        let markers: Vec<_> = [Some(trash_marker), is_marked.then_some(marker)]
+        let markers: Vec<_> = [Some(trash_marker), is_in_place.then_some(marker)]
             .into_iter()
             .flatten()
             .map(PathBuf::as_path)
@@ -149,12 +178,15 @@ impl<'a> Volume<'a> {
         self.forget(&markers).map(|()| Ok(Progress::Finished))
     }
 
-    fn move_to_trash(&self) -> io::Result<()> {
+    /// Data that is going to be kept keeps its mode.
+    fn move_to_trash(&self, is_doomed: bool) -> io::Result<()> {
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
         tree::at_new(self.top(), trash, PRIVATE_MODE, |_, _| Ok(()))?;
-        let unlocked = tree::at(self.top(), data, |parent, name| parent.open_to_remove(name));
-        tree::unless(ErrorKind::NotADirectory, tree::found(unlocked))?;
-        tree::found(self.top().rename(data, trash))?;
+        if is_doomed {
+            let unlocked = tree::at(self.top(), data, |parent, name| parent.open_to_remove(name));
+            tree::unless(ErrorKind::NotADirectory, tree::found(unlocked))?;
+        }
+        tree::found(self.move_directory(data, trash))?;
         self.top().rename(marker, trash_marker)?;
         self.sync_parents(&[trash])
     }

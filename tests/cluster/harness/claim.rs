@@ -105,7 +105,9 @@ impl Claim {
         let url = format!("{VOLUMES}/{}", objects::volume_name(&self.object));
         let object = api().get(&url)?;
         // The tests' NFS servers export a directory under its own path.
-        let kind = if object["spec"]["nfs"].is_null() { "local" } else { "nfs" };
+        let kind = ["local", "nfs", "hostPath"]
+            .into_iter()
+            .find(|kind| object["spec"][kind].is_object())?;
         let path = text(&object["spec"][kind]["path"]).into();
         Some(Volume { claim: self.clone(), object, url, path })
     }
@@ -176,8 +178,13 @@ impl Volume {
     }
 
     #[track_caller]
+    pub fn event(&self, kind: &str, reason: &str, words: &str) -> Value {
+        await_event(&self.object, kind, reason, words)
+    }
+
+    #[track_caller]
     pub fn delete_failure(&self, words: &str) -> Value {
-        await_event(&self.object, "Warning", "VolumeFailedDelete", words)
+        self.event("Warning", "VolumeFailedDelete", words)
     }
 
     /// Deletes the claim, for a volume that is expected to outlive it.

@@ -1,7 +1,7 @@
 //! NFS and shared volumes, against real servers.
 
 mod proxy;
-mod rig;
+pub mod rig;
 
 mod addresses;
 mod classes;

@@ -147,7 +147,8 @@ fn a_pod_is_held_to_its_image_through_a_restart_of_the_agent_and_a_clone_waits_f
     let script = "[ -z \"$(ls -A /data)\" ]; ! dd if=/dev/zero of=/data/filler bs=1M count=200 2>/tmp/said
         grep -q 'No space left' /tmp/said; mv /data/filler /data/full; while [ ! -e /data/end ]; do sleep 0.2; done; echo on >/data/after";
     let pod = install.site.pod(&claim, "node-1", script);
-    let volume = within(PATIENCE, "the volume", || claim.volume());
+    claim.event("Normal", "ProvisioningSucceeded", "");
+    let volume = claim.volume().unwrap();
     let written =
         within(PATIENCE, "the pod to fill it", || volume.path.join("full").metadata().ok());
     assert!((64 << 20..=80 << 20).contains(&written.len()), "{}", written.len());

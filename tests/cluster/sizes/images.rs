@@ -35,7 +35,10 @@ fn an_image_starts_empty_stops_at_its_size_and_keeps_its_room() {
     let image = image_of(&full).metadata().unwrap();
     assert!(image.blocks() * 512 >= image.len(), "the image has holes");
     let [device] = &devices(&image_of(&full))[..] else { panic!("not attached exactly once") };
-    let setting = |name| fs::read_to_string(format!("/sys/block/{}/{name}", device.trim_start_matches("/dev/"))).unwrap();
+    let setting = |name| {
+        fs::read_to_string(format!("/sys/block/{}/{name}", device.trim_start_matches("/dev/")))
+            .unwrap()
+    };
     assert_eq!(["loop/dio", "queue/write_cache"].map(setting), ["1\n", "write back\n"]);
 
     let held = File::open(image_of(&full)).unwrap();
