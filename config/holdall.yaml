@@ -179,9 +179,11 @@ spec:
           readOnly: true
         - mountPath: /dev
           name: host-1
+        - mountPath: /sys
+          name: host-2
         - mountPath: /var/lib/holdall
           mountPropagation: Bidirectional
-          name: host-2
+          name: host-3
       dnsPolicy: Default
       enableServiceLinks: false
       hostNetwork: false
@@ -204,9 +206,13 @@ spec:
           type: Directory
         name: host-1
       - hostPath:
+          path: /sys
+          type: Directory
+        name: host-2
+      - hostPath:
           path: /var/lib/holdall
           type: DirectoryOrCreate
-        name: host-2
+        name: host-3
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 51%

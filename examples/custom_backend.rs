@@ -11,10 +11,13 @@
 //!
 //! Then run `cargo run --example custom_backend -- run --config FILE`.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use holdall::backend::{AccessMode, AccessModes, BackendError, Directories, Expect, Observation};
-use holdall::backend::{Directory, Placement, Presence, Progress, Quantity, Source, VolumeSpec};
+use holdall::backend::{
+    Directory, Id, Marked, Placement, Presence, Progress, Quantity, Source, VolumeSpec,
+};
 use holdall::{Backend, Drivers};
 
 /// Markers, trash and purge are left to holdall's own directories.
@@ -40,6 +43,18 @@ impl Backend for NodeShared {
 
     fn open(&self, volume: &Placement) -> Result<Box<dyn Directory>, BackendError> {
         self.0.open(volume)
+    }
+
+    fn census(
+        &self,
+        pool: &Id,
+        is_known: &dyn Fn(&Path) -> bool,
+    ) -> Result<Vec<Marked>, BackendError> {
+        self.0.census(pool, is_known)
+    }
+
+    fn amend(&self, volume: &Placement, now: &VolumeSpec) -> Result<(), BackendError> {
+        self.0.amend(volume, now)
     }
 
     fn grow(&self, volume: &Placement, size: Quantity) -> Result<(), BackendError> {

@@ -42,6 +42,6 @@ pub mod backend {
         Quantity, RelativePath, Source, Space, UnmappedId, VolumeName, VolumeSpec,
     };
     pub use crate::pool::{
-        BackendError, Concern, Directories, Expect, Fill, PoolSetup, Presence, Progress,
+        BackendError, Concern, Directories, Expect, Fill, Marked, PoolSetup, Presence, Progress,
     };
 }

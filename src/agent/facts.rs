@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use crate::model::{
-    BindingMode, Chore, Claim, Class, Kind, Node, ObjectKey, Record, Source, Typed, Volume,
-    VolumeName, keys, stable_hash,
+    BindingMode, Capacity, Chore, Claim, Class, Kind, Node, ObjectKey, Record, Source, Typed,
+    Volume, VolumeName, keys, stable_hash,
 };
 use crate::plan::{Facts, INQUIRE_AFTER, Original, rank};
 use crate::store::index::{
-    CLAIMS_BY_OWN_VOLUME, RECORDS_BY_ORIGIN, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE, VOLUMES_BY_PATH,
-    path_value,
+    CLAIMS_BY_OWN_VOLUME, RECORDS_BY_CLAIM, RECORDS_BY_ORIGIN, VOLUMES_BY_CLAIM, VOLUMES_BY_NODE,
+    VOLUMES_BY_PATH, path_value,
 };
-use crate::store::{Result, View};
+use crate::store::{Ledger, Result, View};
 
 const MOST_OVERLAPS: usize = 8;
 
@@ -64,7 +64,9 @@ pub fn gather(
     let peers = || cache.values(&VOLUMES_BY_NODE).map_while(Result::ok);
     Ok(Facts {
         name: name.clone(),
-        is_reserved: waiting.map_or(Ok(false), |claim| is_reserved(cache, claim))?,
+        reserved: waiting.map(|claim| reserved(cache, claim)).transpose()?.flatten(),
+        namesakes: Vec::new(),
+        lost_on: waiting.map(|claim| lost_on(cache, claim, node)).transpose()?.flatten(),
         overlaps: match volume.as_ref().and_then(|volume| Some((volume, volume.source.as_ref()?))) {
             // A PV that is being deleted too does not count, or two of them would hold each other for ever.
             Some((volume, source)) if matches!(chore, Some(Chore::Adopt | Chore::Delete)) => {
@@ -122,10 +124,44 @@ fn original(cache: &View<'_>, clone: &Claim) -> Result<Option<Original>> {
     Ok(Some(Original { volume: volume.filter(is_its_own), claim, record: None }))
 }
 
-fn is_reserved(cache: &View<'_>, claim: &Claim) -> Result<bool> {
+fn reserved(cache: &View<'_>, claim: &Claim) -> Result<Option<Volume>> {
     let is_for_claim =
         |volume: &Volume| volume.claim.as_ref().is_some_and(|reference| reference.names(claim));
-    Ok(first(cache.find(&VOLUMES_BY_CLAIM, &claim.object_key().path()), is_for_claim)?.is_some())
+    first(cache.find(&VOLUMES_BY_CLAIM, &claim.object_key().path()), is_for_claim)
+}
+
+fn lost_on(cache: &View<'_>, claim: &Claim, node: &str) -> Result<Option<String>> {
+    let key = claim.object_key().path();
+    let names_it = |notice: &Capacity| {
+        notice.owner.as_ref().is_some_and(|owner| owner.key.name != node)
+            && notice
+                .meta
+                .annotation(keys::LOST_CLAIMS)
+                .unwrap_or_default()
+                .lines()
+                .any(|line| line == key)
+    };
+    let notices = cache.rows_under(&format!("{}/{}", Capacity::NAMESPACE, Capacity::LOST_PREFIX));
+    Ok(first(notices, names_it)?.and_then(|notice| Some(notice.owner?.key.name)))
+}
+
+/// The ledger's wanted data of claims named like `claim`, apart from what has a PV.
+pub fn namesakes(ledger: &Ledger, cache: &View<'_>, claim: &Claim) -> Result<Vec<Record>> {
+    let records = ledger.read(|ledger| {
+        ledger.find(&RECORDS_BY_CLAIM, &claim.object_key().path()).collect::<Result<Vec<_>>>()
+    });
+    let mut lost = Vec::new();
+    for record in
+        records?.into_iter().filter(|record| Some(record.name()) != claim.own_volume().as_ref())
+    {
+        if !cache
+            .get::<Volume>(record.name().as_str())?
+            .is_some_and(|volume| record.is_behind(&volume))
+        {
+            lost.push(record);
+        }
+    }
+    Ok(lost)
 }
 
 /// The first few PVs at, inside or around `source` on this node.

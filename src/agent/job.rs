@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Census;
 use crate::api::Patch;
 use crate::model::{
     Capacity, ClaimRef, Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement,
@@ -26,7 +27,7 @@ pub enum Lane {
 
 #[derive(Clone, Debug)]
 pub enum Job {
-    Observe(PoolIndex, Expect),
+    Observe(PoolIndex, Expect, Option<Census>),
     Patch(ObjectKey, Patch),
     Announce {
         event: Box<Event>,
@@ -71,6 +72,15 @@ pub enum Job {
         node: String,
         labels: Option<Selector>,
     },
+    // Recovery.
+    Restore {
+        pool: PoolIndex,
+        from: Placement,
+        record: Box<Record>,
+        volume: Box<Volume>,
+    },
+    Republish(Box<Record>, Box<Volume>),
+    Amend(PoolIndex, Box<Record>),
     // Growth.
     Grow(PoolIndex, Placement, Growth),
     Resize(Growth),
@@ -88,10 +98,15 @@ pub enum Job {
         placement: Placement,
         volume: Option<ObjectRef>,
     },
-    /// Takes our finalizer off. Data that is kept keeps its record, and becomes an orphan.
+    Keep {
+        pool: PoolIndex,
+        placement: Placement,
+        volume: ObjectRef,
+    },
+    /// Takes our finalizer off.
     Release {
         volume: ObjectRef,
-        is_kept: bool,
+        fate: Fate,
     },
     /// Deletes a PV whose pool has been given up.
     WriteOff(VolumeName, Box<Volume>),
@@ -100,11 +115,13 @@ pub enum Job {
     Trace {
         pool: PoolIndex,
         record: Box<Record>,
+        is_expired: bool,
     },
     Tidy {
         pool: PoolIndex,
         record: Box<Record>,
         was_never_used: bool,
+        is_expired: bool,
     },
 }
 
@@ -115,6 +132,7 @@ pub struct Deletion {
     /// As the cache had it.
     pub volume: Box<Volume>,
     pub on_delete: Option<OnDelete>,
+    pub should_keep: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +140,12 @@ pub struct Rumour {
     pub claim: ObjectRef,
     pub provisioner: String,
     pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fate {
+    Gone,
+    Kept,
 }
 
 #[derive(Clone, Debug)]
@@ -144,15 +168,19 @@ impl Job {
             | Self::Release { .. }
             | Self::WriteOff(..)
             | Self::Resize(_)
+            | Self::Republish(..)
             | Self::Listen(..)
             | Self::Vacate(..)
             | Self::Annotate(..)
             | Self::Inquire { .. }
             | Self::Trace { .. } => Lane::Api,
-            Self::Observe(pool, _) => Lane::Look(*pool),
+            Self::Observe(pool, ..) => Lane::Look(*pool),
             Self::Grow(pool, ..)
             | Self::Archive { pool, .. }
             | Self::Adopt { pool, .. }
+            | Self::Restore { pool, .. }
+            | Self::Amend(pool, _)
+            | Self::Keep { pool, .. }
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
             | Self::Tidy { pool, .. } => Lane::Pool(*pool),
@@ -166,6 +194,8 @@ impl Job {
 pub enum Purpose {
     Volume(VolumeName),
     Look(PoolIndex),
+    /// A look that counts only if it finds volumes.
+    Scout(PoolIndex),
     Round(Lane),
     Advert,
     /// Nothing waits for it.
@@ -190,13 +220,16 @@ pub struct Outcome {
 pub enum Step {
     Then(Job),
     Done,
-    Observed(Box<Observation>),
+    /// With the records that the pool's markers add.
+    Observed(Box<Observation>, Vec<Record>),
     Measured(Vec<Reading>),
     Announce(Notice),
     /// The volume's data is gone, so its record can go.
     Gone,
-    Orphaned(Box<Record>),
-    Adopted(Box<Record>),
+    /// The record, which may be another volume's, goes into the ledger.
+    Noted(Box<Record>),
+    /// The volume's claim was deleted, and its data stays.
+    Released,
     /// There is no point in planning again for this long.
     Rest(Duration, Option<Notice>),
 }

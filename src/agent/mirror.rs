@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use crate::api::Change;
 use crate::host::Clock;
-use crate::model::{Chore, Freshness, Id, Kind, Object, ObjectRef, Provisioners, VolumeName, keys};
+use crate::model::{
+    Capacity, Chore, Freshness, Id, Kind, Object, ObjectRef, Provisioners, VolumeName, keys,
+};
 use crate::store::{self, Cache, Commit, ONLY_ROW, Store, StoreError, Sweep, Writer};
 
 /// Nothing is planned without these.
@@ -78,14 +80,21 @@ impl Mirror {
     /// The cluster's id, once the cache is complete and current. Otherwise, why it is not.
     /// Nothing is planned until then, so no plan ever sees half a list.
     pub fn cluster(&self) -> Result<&Id, String> {
-        for (kind, progress) in self.kinds.iter().filter(|(kind, _)| KINDS.contains(kind)) {
+        for (kind, progress) in &self.kinds {
             match progress {
+                // Its list tells of other nodes' lost data, but a node that may not have it still works.
+                Progress::Lost(_) if !KINDS.contains(kind) => {}
                 Progress::Lost(why) => return Err(format!("{}: {why}", kind.plural())),
                 Progress::Listing(_) => return Err(format!("{}: listing", kind.plural())),
                 Progress::Current => {}
             }
         }
         self.cluster.as_ref().ok_or_else(|| "identifying the cluster".to_owned())
+    }
+
+    /// The cluster's id as it was last seen.
+    pub fn last_cluster(&self) -> Option<&Id> {
+        self.cluster.as_ref()
     }
 
     pub fn has_capacities(&self) -> bool {
@@ -145,7 +154,13 @@ impl Mirror {
     ) -> store::Result<()> {
         match feed {
             Feed::Cluster(id) => self.cluster = Some(id),
-            Feed::Lost(kind, why) => drop(self.kinds.insert(kind, Progress::Lost(why))),
+            Feed::Lost(kind, why) => {
+                // Planning may go on now, and has missed what came meanwhile.
+                affected.everything |= matches!(
+                    self.kinds.insert(kind, Progress::Lost(why)),
+                    Some(Progress::Listing(_))
+                );
+            }
             Feed::Listing(kind) => {
                 drop(self.kinds.insert(kind, Progress::Listing(Sweep::default())))
             }
@@ -153,7 +168,7 @@ impl Mirror {
                 if let Some(Progress::Listing(sweep)) = self.kinds.get(&kind) {
                     copy.map(|writer| sweep.finish(writer, kind)).transpose()?;
                     self.kinds.insert(kind, Progress::Current);
-                    affected.everything |= kind != Kind::Capacity;
+                    affected.everything = true;
                     affected.adverts = true;
                 }
             }
@@ -210,6 +225,7 @@ impl Affected {
             Kind::Claim => self.volumes.extend(VolumeName::for_claim(uid)),
             Kind::Volume => self.volumes.extend(VolumeName::parse(&key.name)),
             Kind::Class | Kind::Node => self.everything = true,
+            Kind::Capacity if key.name.starts_with(Capacity::LOST_PREFIX) => self.everything = true,
             Kind::Capacity => self.adverts = true,
             Kind::Event | Kind::Pool => {}
         }

@@ -2,6 +2,7 @@
 
 mod backoff;
 mod bookings;
+mod census;
 mod executor;
 mod facts;
 mod gauges;
@@ -19,6 +20,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
+pub use census::Census;
 pub use executor::Executor;
 pub use gauges::Gauge;
 pub use mirror::{Mirror, trim};
@@ -26,6 +28,8 @@ pub use pools::{Pools, describe_pool};
 pub use reconciler::{Reconciler, Setup};
 pub use runner::{Handle, Runner};
 pub use status::{Operation, Status};
+
+use crate::model::{Claim, ClaimRef, Record, VolumeName};
 
 /// Anything that the loop reacts to.
 pub enum Input {
@@ -40,9 +44,19 @@ pub enum Input {
 /// What a person asks of the loop.
 pub enum Order {
     /// Answer once there is nothing left to do for the volume, or with what stands in the way.
-    Finish(crate::model::VolumeName),
-    /// Destroy an orphan's data, and then answer likewise.
-    Condemn(crate::model::VolumeName),
+    Finish(VolumeName),
+    /// Destroy data that has no PV, or whose PV is being deleted, and then answer likewise.
+    Condemn(Box<Record>),
+    Wish(VolumeName, Wish),
     /// Give up the missing pool of this name.
     LosePool(String),
+}
+
+/// Stands in for a volume's claim and PV while it is planned.
+pub enum Wish {
+    Recover(Box<Record>, ClaimRef),
+    /// Record an intent for this claim, which is in no API, and leave the rest to the asker.
+    Allot(Box<Claim>),
+    /// The asker is filling it.
+    Allotted,
 }

@@ -66,14 +66,14 @@ impl Pools {
 
     /// Whether the ledger alone says what the pool is, so that it can be looked at with no API.
     pub fn is_known(&self, pool: PoolIndex, ledger: &Ledger) -> bool {
-        let is_it = |view: &PoolView| {
-            view.id.is_some()
-                || known_pools(ledger)
-                    .unwrap_or_default()
-                    .iter()
-                    .any(|known| known.root == view.root && !known.is_lost)
+        self.views.get(pool).is_some_and(|view| view.id.is_some()) || self.is_recorded(pool, ledger)
+    }
+
+    pub fn is_recorded(&self, pool: PoolIndex, ledger: &Ledger) -> bool {
+        let is_it = |known: &KnownPool| {
+            !known.is_lost && self.views.get(pool).is_some_and(|view| view.root == known.root)
         };
-        self.views.get(pool).is_some_and(is_it)
+        known_pools(ledger).unwrap_or_default().iter().any(is_it)
     }
 
     /// The pool that holds a record's volume, or that may once it has been looked at.

@@ -19,11 +19,11 @@ use super::queue::Queue;
 use super::recorder::{Recorder, Recurrence};
 use super::status::Counters;
 use super::survey::Survey;
-use super::{Input, Mirror, Operation, Pools, Status, facts};
+use super::{Input, Mirror, Operation, Pools, Status, Wish, facts};
 use crate::host::Clock;
 use crate::model::{
     Chore, Export, Id, IdMaps, Identity, Mode, Node, Notice, ObjectRef, Provenance, Provisioners,
-    Reason, Typed, VolumeName,
+    Reason, Record, Typed, VolumeName,
 };
 use crate::plan::{self, Action, Facts, Original, Plan, PoolIndex, Site};
 use crate::store::{self, Ledger, View};
@@ -32,6 +32,8 @@ use crate::store::{self, Ledger, View};
 /// Other nodes' changes are not worth a sync, and one serves a whole burst.
 const SYNC_AFTER: Duration = Duration::from_millis(500);
 
+/// In a cluster that has been rebuilt, new claims wait this long for other nodes to tell of lost data.
+const GRACE: Duration = Duration::from_secs(15);
 const DEFERRAL: Duration = Duration::from_millis(100);
 
 /// What a step asks of whoever drives it.
@@ -70,6 +72,9 @@ pub struct Reconciler {
     /// Set by a change that may concern any volume, until planning can go on.
     is_shaken: bool,
     running: BTreeMap<VolumeName, Running>,
+    wishes: BTreeMap<VolumeName, Wish>,
+    grace_ends: Option<Duration>,
+    unstrand_at: Duration,
     /// Those who wait for a volume to be finished with.
     waiting: BTreeMap<VolumeName, Vec<obey::Giver>>,
     /// When the cache is next synced, if one of this node's own volumes has changed.
@@ -132,6 +137,9 @@ impl Reconciler {
             survey: Survey::Finished,
             is_shaken: true,
             running: BTreeMap::new(),
+            wishes: BTreeMap::new(),
+            grace_ends: None,
+            unstrand_at: Duration::ZERO,
             config_complaint: None,
             sync_at: None,
             recorder: Recorder::default(),
@@ -162,6 +170,7 @@ impl Reconciler {
             self.effects.relist = true;
         }
         self.commit_entries();
+        self.unstrand_ledger();
         if let Some((why, node)) = self.config_complaint.as_ref().zip(self.node.as_ref()) {
             let message = format!("holdall keeps running with its old config: {why}");
             self.announce(
@@ -190,6 +199,15 @@ impl Reconciler {
         planning.chain([self.looks.next_due(), self.rounds.next_due()]).flatten().min()
     }
 
+    /// Each look at a pool leads here, so a ledger that had to move to memory goes back within a minute of room.
+    fn unstrand_ledger(&mut self) {
+        let now = self.clock.now();
+        if self.ledger.store().is_stranded() && self.unstrand_at <= now {
+            self.unstrand_at = now + Duration::from_secs(10);
+            let _ = self.ledger.store().sync();
+        }
+    }
+
     fn status(&self) -> Status {
         let waiting_for = self
             .mirror
@@ -199,6 +217,7 @@ impl Reconciler {
         Status {
             objects: Arc::clone(self.mirror.store()),
             is_current: self.mirror.cluster().is_ok(),
+            cluster: self.mirror.last_cluster().cloned(),
             tallies: self.ledger.tallies(),
             waiting_for,
             config_complaint: self.config_complaint.clone(),
@@ -227,6 +246,7 @@ impl Reconciler {
             return Ok(());
         };
         if std::mem::take(&mut self.is_shaken) {
+            self.join(&cluster, now);
             self.take_stock()?;
         }
         self.warn_of_strangers(affected.strangers);
@@ -260,6 +280,15 @@ impl Reconciler {
         Ok(())
     }
 
+    fn join(&mut self, cluster: &Id, now: Duration) {
+        if matches!(self.ledger.join(cluster), Ok(true)) {
+            log::warn!(
+                "this is a new cluster, {cluster}; see holdall get orphans for the data of the old one"
+            );
+            self.grace_ends = Some(now + GRACE);
+        }
+    }
+
     fn take_stock(&mut self) -> store::Result<()> {
         let node = self.mirror.store().read(|cache| cache.get::<Node>(&self.node_name))?;
         if node.is_none() {
@@ -283,13 +312,26 @@ impl Reconciler {
             self.survey = Survey::START;
         }
         let names = if self.survey.reads_ledger() {
-            self.ledger.read(|ledger| self.survey.advance(ledger)).unwrap_or_else(|error| {
-                log::error!("cannot survey the ledger: {error}");
-                self.survey = Survey::Finished;
-                Vec::new()
-            })
+            self.ledger.read(|ledger| self.survey.advance(ledger, &self.node_name)).unwrap_or_else(
+                |error| {
+                    log::error!("cannot survey the ledger: {error}");
+                    self.survey = Survey::Finished;
+                    Vec::new()
+                },
+            )
         } else {
-            self.mirror.store().read(|cache| self.survey.advance(cache))?
+            let is_own = self.survey.is_of_own_volumes();
+            let mut names =
+                self.mirror.store().read(|cache| self.survey.advance(cache, &self.node_name))?;
+            // Those that have one were planned with it.
+            names.retain(|name| {
+                !is_own
+                    || matches!(
+                        self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())),
+                        Ok(None)
+                    )
+            });
+            names
         };
         for name in names {
             self.queue.add(name);
@@ -314,6 +356,10 @@ impl Reconciler {
         if let Some(Original { volume: Some(volume), record, .. }) = &mut facts.original {
             *record = self.ledger.read(|ledger| ledger.get(&volume.meta.name)).ok().flatten();
         }
+        if let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_volume()) {
+            facts.namesakes =
+                self.mirror.store().read(|cache| facts::namesakes(&self.ledger, cache, claim))?;
+        }
         self.rounds.follow(&facts, now);
         if facts.class.is_some()
             && facts.claim.as_ref().is_some_and(|claim| claim.selected_node().is_none())
@@ -323,6 +369,9 @@ impl Reconciler {
         self.counters.plans += 1;
         if facts.record.is_some() && self.mode == Mode::Cluster {
             self.sync_at.get_or_insert(now + SYNC_AFTER);
+        }
+        if self.wishes.contains_key(name) {
+            return self.grant(facts, cluster, now);
         }
         let mut plan = plan::plan(self.site(cluster, now), &facts);
         // Only now is its path known. A PV that has no marker yet may be there.
@@ -335,7 +384,16 @@ impl Reconciler {
             facts.overlaps = self.mirror.store().read(overlaps)?;
             plan = plan::plan(self.site(cluster, now), &facts);
         }
+        self.carry_out(plan, facts, now)
+    }
+
+    fn carry_out(&mut self, plan: Plan, facts: Facts, now: Duration) -> store::Result<()> {
+        let name = &facts.name.clone();
         match plan {
+            Plan::Rest(length) => {
+                self.answer(name, &Ok(()));
+                self.queue.sleep(facts.name, now + length)
+            }
             Plan::Nothing => {
                 self.answer(name, &Ok(()));
                 self.queue.settle(facts.name, now)
@@ -361,6 +419,8 @@ impl Reconciler {
             pools: self.pools.views(),
             mode: self.mode,
             lost_pools: self.pools.lost(),
+            uptime: self.clock.uptime(),
+            grace: self.grace_ends.map(|end| end.saturating_sub(now)),
             ids: &self.ids,
             provisioners: &self.provisioners,
             now,

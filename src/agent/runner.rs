@@ -90,7 +90,7 @@ impl Runner {
             Kind::Node => Query::named(kind, &identity.node),
             Kind::Capacity => Query {
                 namespace: Some(Capacity::NAMESPACE.to_owned()),
-                labels: Capacity::of_node(&identity.node),
+                labels: Capacity::for_node(&identity.node),
                 ..Query::all(kind)
             },
             _ => Query::all(kind),

@@ -18,6 +18,7 @@ pub enum Operation {
     Provision,
     Adopt,
     Inquire,
+    Recover,
     Grow,
     Note,
     Finalizer,
@@ -27,12 +28,13 @@ pub enum Operation {
 
 impl Operation {
     /// Those that users would count, by their names in metrics.
-    pub const COUNTED: [(Self, &str); 9] = [
+    pub const COUNTED: [(Self, &str); 10] = [
         (Self::SelectNode, "select_node"),
         (Self::HandBack, "hand_back"),
         (Self::TakeOver, "take_over"),
         (Self::Provision, "provision"),
         (Self::Adopt, "adopt"),
+        (Self::Recover, "recover"),
         (Self::Grow, "grow"),
         (Self::Finalizer, "finalizer"),
         (Self::Delete, "delete"),
@@ -58,6 +60,7 @@ pub struct Status {
     /// Where the loop reads its objects.
     pub objects: Arc<Store>,
     pub is_current: bool,
+    pub cluster: Option<Id>,
     pub tallies: BTreeMap<Id, Tally>,
     /// Why claims are not being served, if they are not.
     pub waiting_for: Option<String>,

@@ -1,7 +1,7 @@
 //! A walk over everything that could need work, a slice at a time.
 
 use crate::model::{Claim, Record, Volume, VolumeName};
-use crate::store::index::{CLAIMS_WITH_WORK, VOLUMES_WITH_CHORES};
+use crate::store::index::{CLAIMS_WITH_WORK, VOLUMES_BY_NODE, VOLUMES_WITH_CHORES};
 use crate::store::{Result, View};
 
 /// Small, since a command or a new claim waits for the slice that is being planned.
@@ -13,6 +13,8 @@ pub enum Survey {
     Claims(Option<Box<Claim>>),
     Volumes(Option<Box<Volume>>),
     Records(Option<VolumeName>),
+    /// This node's PVs, in case one has no record.
+    Own(Option<Box<Volume>>),
     #[default]
     Finished,
 }
@@ -24,12 +26,16 @@ impl Survey {
         matches!(self, Self::Finished)
     }
 
+    pub fn is_of_own_volumes(&self) -> bool {
+        matches!(self, Self::Own(_))
+    }
+
     pub fn reads_ledger(&self) -> bool {
         matches!(self, Self::Records(_))
     }
 
     /// The next volumes to plan. `view` is of the ledger or the cache, as [`Self::reads_ledger`] says.
-    pub fn advance(&mut self, view: &View<'_>) -> Result<Vec<VolumeName>> {
+    pub fn advance(&mut self, view: &View<'_>, node: &str) -> Result<Vec<VolumeName>> {
         let names;
         (names, *self) = match self {
             Self::Claims(after) => {
@@ -48,7 +54,12 @@ impl Survey {
             Self::Records(after) => {
                 let name = |record: &Record| Some(record.name().clone());
                 let (names, last) = slice(view.rows(after.as_ref().map(VolumeName::as_str)), name)?;
-                (names, last.map_or(Self::Finished, |last| Self::Records(name(&last))))
+                (names, last.map_or(Self::Own(None), |last| Self::Records(name(&last))))
+            }
+            Self::Own(after) => {
+                let own = view.find_after(&VOLUMES_BY_NODE, node, after.as_deref());
+                let (names, last) = slice(own, |volume| VolumeName::parse(&volume.meta.name))?;
+                (names, last.map_or(Self::Finished, |last| Self::Own(Some(last.into()))))
             }
             Self::Finished => (Vec::new(), Self::Finished),
         };

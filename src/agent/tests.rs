@@ -10,7 +10,7 @@ use crate::api::embedded::Embedded;
 use crate::api::{Api, wire};
 use crate::config::Config;
 use crate::host::{Clock, Machine, random_id};
-use crate::model::{Claim, Identity, Kind, Mode, Node, Timestamp, Volume, keys};
+use crate::model::{Identity, Kind, Mode, Node, Timestamp, Volume, keys};
 use crate::pool::{Backends, Drivers};
 use crate::store::{Ledger, Store};
 
@@ -20,6 +20,10 @@ struct Simulated(Mutex<Duration>);
 impl Clock for Simulated {
     fn now(&self) -> Duration {
         *self.0.lock().unwrap()
+    }
+
+    fn uptime(&self) -> crate::model::Uptime {
+        crate::model::Uptime { boot: 0, length: self.now() }
     }
 
     fn wall(&self) -> Timestamp {

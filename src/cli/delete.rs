@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use super::output::{note, printable};
-use super::target::{self, Namespace, Subject, read_manifests, short_name};
+use super::target::{self, Heap, Namespace, Subject, read_manifests, short_name};
 use super::{Context, Failure, Result, conclude};
 use crate::api::embedded::FROM_CONFIG;
-use crate::control::protocol::{Fate, Reply, Request};
-use crate::model::{Kind, Object, ObjectKey, Stage};
+use crate::control::protocol::{Fate, Leftover, Reply, Request};
+use crate::model::{Kind, Object, ObjectKey};
 use crate::store::{Home, Intent};
 
 #[derive(clap::Args)]
@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Succeed when an object is already gone
     #[arg(long)]
     ignore_not_found: bool,
+    /// Destroy an orphan on shared storage that this cluster made, which must be gone for good
+    #[arg(long, value_name = "ID")]
+    from_cluster: Option<String>,
     /// Give up a pool whose disk is dead, with every volume on it
     #[arg(long)]
     lost: bool,
@@ -68,14 +71,14 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                     .collect(),
             )
         }
-        (Subject::Leftovers(stage), names) => destroy(context, stage, &names, arguments.force),
+        (Subject::Leftovers(heap), names) => destroy(context, heap, &names, arguments),
     }
 }
 
 /// Deleting must not be what makes a store, and so decides a node's mode.
 fn require_store(context: &Context<'_>) -> Result {
     let ledger = Home::ledger_path(&context.config);
-    if matches!(ledger.try_exists(), Ok(false)) {
+    if !Home::was_made(&context.config) {
         return Err(format!(
             "that was not found in the store {}, which does not exist yet",
             ledger.display()
@@ -120,13 +123,17 @@ fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<Object
     conclude(&report, problems)
 }
 
-fn destroy(context: &Context<'_>, stage: Stage, names: &[&str], force: bool) -> Result {
+fn destroy(context: &Context<'_>, heap: Heap, names: &[&str], arguments: &Arguments) -> Result {
     require_store(context)?;
     context.session(Intent::Write, |session| {
-        let records = names.iter().map(|name| session.leftover(stage, name));
-        for record in records.collect::<Result<Vec<_>>>()? {
-            session.ask(Request::Destroy { name: record.name().clone(), force })?;
-            note(format_args!("destroyed {}", record.source));
+        let chosen = session.leftovers_named(heap, names)?;
+        chosen
+            .iter()
+            .try_for_each(|found| found.check_cluster(arguments.from_cluster.as_deref()))?;
+        for Leftover { record, .. } in chosen {
+            let source = record.source.clone();
+            session.ask(Request::Destroy { record: record.into(), force: arguments.force })?;
+            note(format_args!("destroyed {source}"));
         }
         Ok(())
     })

@@ -39,10 +39,11 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 session,
                 &session.one(&ObjectKey::new(kind, arguments.namespace.name(), name))?,
             ),
-            Subject::Leftovers(stage) => {
-                let record = session.leftover(stage, name)?;
-                Ok(fields(&every_column(rows::of_record(&record))))
-            }
+            Subject::Leftovers(heap) => Ok(session
+                .leftovers_named(heap, &[name])?
+                .iter()
+                .map(|found| fields(&every_column(rows::of_leftover(found))))
+                .collect()),
         };
         names.iter().map(page).collect::<Result<Vec<_>>>()
     })?;

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::output::{self, note, table};
 use super::rows::{self, Row};
 use super::session::Session;
-use super::target::{self, Namespace, Subject, short_name};
+use super::target::{self, Heap, Namespace, Subject, short_name};
 use super::{Context, Failure, Result, conclude};
 use crate::api::{Query, wire};
-use crate::model::{FieldSelector, Kind, Object, Record, Selector, Stage, Usage};
+use crate::control::protocol::Leftover;
+use crate::model::{FieldSelector, Kind, Object, Selector, Usage};
 use crate::store::Intent;
 
 /// A list should not wait for the walk of a large volume.
@@ -52,7 +53,7 @@ enum Format {
 enum Item {
     /// With what it holds, if it is a volume.
     Object(Object, Option<Usage>),
-    Leftover(&'static str, Box<Record>),
+    Leftover(&'static str, Box<Leftover>),
 }
 
 pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
@@ -69,7 +70,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 Subject::Objects(kind) => {
                     (objects(session, arguments, kind, &names)?, kind.is_namespaced())
                 }
-                Subject::Leftovers(stage) => (leftovers(session, arguments, stage, &names)?, false),
+                Subject::Leftovers(heap) => (leftovers(session, arguments, heap, &names)?, false),
             };
             let place = if is_namespaced && !arguments.all_namespaces {
                 format!(" in namespace {}", arguments.namespace.name())
@@ -151,7 +152,7 @@ fn objects(
 fn leftovers(
     session: &Session<'_>,
     arguments: &Arguments,
-    stage: Stage,
+    heap: Heap,
     names: &[&str],
 ) -> Result<Vec<Item>> {
     if arguments.selector.is_some() || arguments.field_selector.is_some() {
@@ -159,12 +160,16 @@ fn leftovers(
             "orphans and trash have no labels or fields to select by".to_owned(),
         ));
     }
-    let kind = if stage == Stage::Orphaned { "Orphan" } else { "Trash" };
-    let records = session
-        .leftovers(stage)?
+    let kind = if heap == Heap::Orphans { "Orphan" } else { "Trash" };
+    let is_wanted = |found: &Leftover| {
+        heap.has(found) && (names.is_empty() || names.contains(&found.record.name().as_str()))
+    };
+    Ok(session
+        .leftovers()?
         .into_iter()
-        .filter(|record| names.is_empty() || names.contains(&record.name().as_str()));
-    Ok(records.map(|record| Item::Leftover(kind, Box::new(record))).collect())
+        .filter(is_wanted)
+        .map(|found| Item::Leftover(kind, Box::new(found)))
+        .collect())
 }
 
 fn tabulate(items: &[Item], arguments: &Arguments) -> String {
@@ -173,7 +178,7 @@ fn tabulate(items: &[Item], arguments: &Arguments) -> String {
             Item::Object(object, usage) => {
                 (object.meta().namespace.as_str(), rows::of_object(object, *usage))
             }
-            Item::Leftover(_, record) => ("", rows::of_record(record)),
+            Item::Leftover(_, found) => ("", rows::of_leftover(found)),
         };
         if arguments.all_namespaces && !namespace.is_empty() {
             cells.insert(0, ("NAMESPACE", namespace.to_owned()));
@@ -190,14 +195,14 @@ impl Item {
     fn name(&self) -> &str {
         match self {
             Self::Object(object, _) => &object.meta().name,
-            Self::Leftover(_, record) => record.name().as_str(),
+            Self::Leftover(_, found) => found.record.name().as_str(),
         }
     }
 
     fn short_name(&self) -> String {
         match self {
             Self::Object(object, _) => short_name(&object.key()),
-            Self::Leftover(kind, record) => format!("{}/{}", kind.to_lowercase(), record.name()),
+            Self::Leftover(kind, _) => format!("{}/{}", kind.to_lowercase(), self.name()),
         }
     }
 
@@ -213,14 +218,16 @@ impl Item {
                 }
                 json
             }
-            Self::Leftover(kind, record) => json!({
+            Self::Leftover(kind, found) => json!({
                 "apiVersion": wire::api_version(Kind::Pool),
                 "kind": kind,
-                "metadata": {"name": record.name()},
-                "claim": record.spec.claim,
-                "storageClassName": record.spec.class,
-                "capacity": record.spec.size.to_string(),
-                "location": record.source.to_string(),
+                "metadata": {"name": found.record.name()},
+                "status": rows::leftover_status(found),
+                "cluster": found.record.spec.placement.cluster,
+                "claim": found.record.spec.claim,
+                "storageClassName": found.record.spec.class,
+                "capacity": found.record.spec.size.to_string(),
+                "location": found.record.source.to_string(),
             }),
         }
     }

@@ -4,12 +4,16 @@ mod apply;
 mod check;
 mod delete;
 mod describe;
+mod export;
 mod get;
+mod import;
 mod logs;
 mod manifests;
 mod migrate;
 mod output;
 mod path;
+mod progress;
+mod recover;
 mod rows;
 mod run;
 mod session;
@@ -65,6 +69,17 @@ enum Command {
     /// Print a claim's directory, ready for use
     #[command(after_help = "Example:\n  podman run -v \"$(holdall path db)\":/data busybox")]
     Path(path::Arguments),
+    /// Publish orphans, or a volume in the trash, for their claims to find again
+    #[command(
+        after_help = "Examples:\n  holdall recover --all --dry-run\n  holdall recover pvc-1234 --claim default/db"
+    )]
+    Recover(recover::Arguments),
+    /// Write a claim's volume to stdout as a tar stream
+    #[command(after_help = "Example:\n  holdall export db > db.tar")]
+    Export(export::Arguments),
+    /// Make a volume of the tar stream on stdin, reserved for a claim
+    #[command(after_help = "Example:\n  holdall import --claim default/db < db.tar")]
+    Import(import::Arguments),
     /// Check the config, the store, the pools and the cluster, and say what to fix
     #[command(after_help = "Example:\n  holdall check -o json")]
     Check(check::Arguments),
@@ -172,6 +187,9 @@ fn execute(Arguments { config, command }: Arguments, drivers: &Drivers) -> Resul
         Command::Get(arguments) => get::run(&load()?, &arguments),
         Command::Describe(arguments) => describe::run(&load()?, &arguments),
         Command::Path(arguments) => path::run(&load()?, &arguments),
+        Command::Recover(arguments) => recover::run(&load()?, &arguments),
+        Command::Export(arguments) => export::run(&load()?, &arguments),
+        Command::Import(arguments) => import::run(&load()?, &arguments),
         Command::Check(arguments) => check::run(&load()?, &arguments),
         Command::Manifests(arguments) => manifests::run(config.as_deref(), drivers, &arguments),
         Command::Migrate => migrate::run(&load()?.config),

@@ -1,4 +1,4 @@
-//! Plain text for people and for pipes alike: no colour, and no progress.
+//! Plain text for people and for pipes alike: no colour.
 
 use std::fmt::Display;
 use std::io::{self, Write};

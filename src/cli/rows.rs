@@ -1,9 +1,8 @@
 //! The columns of each kind.
 
 use super::output::age;
-use crate::model::{
-    Claim, Class, Event, Meta, Object, Pool, Quantity, Record, Usage, Volume, keys,
-};
+use crate::control::protocol::Leftover;
+use crate::model::{Claim, Class, Event, Meta, Object, Pool, Quantity, Stage, Usage, Volume, keys};
 
 /// A column's heading and one row's value in it.
 pub type Cell = (&'static str, String);
@@ -153,12 +152,25 @@ fn of_event(event: &Event) -> Row {
     }
 }
 
-pub fn of_record(record: &Record) -> Row {
+pub fn leftover_status(Leftover { record, is_trash, is_foreign }: &Leftover) -> &'static str {
+    match record.stage {
+        _ if *is_foreign => "Foreign",
+        Stage::Trashed => "Kept",
+        _ if *is_trash => "Purging",
+        _ if record.spec.is_released => "Released",
+        _ => "Lost",
+    }
+}
+
+pub fn of_leftover(leftover: &Leftover) -> Row {
+    let record = &leftover.record;
     let cells = vec![
         ("NAME", record.name().to_string()),
+        ("STATUS", leftover_status(leftover).to_owned()),
         ("CLAIM", record.spec.claim.key().path()),
         ("CAPACITY", size(Some(record.spec.size))),
         ("STORAGECLASS", record.spec.class.clone()),
+        ("CLUSTER", record.spec.placement.cluster.to_string()),
         ("PATH", record.source.to_string()),
     ];
     Row { cells, wide: Vec::new() }

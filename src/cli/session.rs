@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::output::{age, note};
-use super::target::Subject;
+use super::target::{Heap, Subject};
 use super::{Failure, Result};
 use crate::api::Query;
 use crate::config::Config;
-use crate::control::protocol::{About, Counter, Place, Reply, Request};
-use crate::model::{Mode, Object, ObjectKey, Record, Stage, Typed, Usage};
+use crate::control::protocol::{About, Counter, Leftover, Place, Reply, Request};
+use crate::model::{Mode, Object, ObjectKey, Typed, Usage};
 use crate::pool::Drivers;
 use crate::service;
 use crate::store::Intent;
@@ -112,16 +112,22 @@ impl Session<'_> {
         self.objects(Query::one(key))?.pop().ok_or_else(|| self.not_found(key).into())
     }
 
-    pub fn leftovers(&self, stage: Stage) -> Result<Vec<Record>> {
-        let record = |reply| if let Reply::Record(record) = reply { Some(*record) } else { None };
-        Ok(self.ask(Request::Leftovers(stage))?.into_iter().filter_map(record).collect())
+    pub fn leftovers(&self) -> Result<Vec<Leftover>> {
+        let found = |reply| if let Reply::Leftover(found) = reply { Some(*found) } else { None };
+        Ok(self.ask(Request::Leftovers)?.into_iter().filter_map(found).collect())
     }
 
-    pub fn leftover(&self, stage: Stage, name: &str) -> Result<Record> {
-        let found =
-            self.leftovers(stage)?.into_iter().find(|record| record.name().as_str() == name);
-        let kind = Subject::Leftovers(stage).singular();
-        found.ok_or_else(|| self.not_found(format_args!("{kind} {name:?}")).into())
+    pub fn leftovers_named(&self, heap: Heap, names: &[&str]) -> Result<Vec<Leftover>> {
+        let mut all = self.leftovers()?;
+        let take = |name: &&str| {
+            let position = all
+                .iter()
+                .position(|found| heap.has(found) && found.record.name().as_str() == *name);
+            let missing =
+                || self.not_found(format_args!("{} {name:?}", Subject::Leftovers(heap).singular()));
+            Ok(all.swap_remove(position.ok_or_else(missing)?))
+        };
+        names.iter().map(take).collect()
     }
 
     /// Asks for one claim's directory, or why it has none.

@@ -6,13 +6,35 @@ use std::path::{Path, PathBuf};
 
 use super::output::note;
 use super::{Failure, Result};
+use crate::control::protocol::Leftover;
 use crate::manifest::{DEFAULT_NAMESPACE, Manifest};
-use crate::model::{Kind, ObjectKey, Stage, spelling_advice};
+use crate::model::names::{is_dns_label, is_dns_subdomain};
+use crate::model::{ClaimRef, Kind, ObjectKey, spelling_advice};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
     Objects(Kind),
-    Leftovers(Stage),
+    Leftovers(Heap),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heap {
+    Orphans,
+    Trash,
+}
+
+impl Heap {
+    pub fn has(self, leftover: &Leftover) -> bool {
+        leftover.is_trash == (self == Self::Trash)
+    }
+}
+
+pub fn parse_claim(text: &str) -> std::result::Result<ClaimRef, &'static str> {
+    let (namespace, name) = text
+        .split_once('/')
+        .filter(|(namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
+        .ok_or("write a namespace and a name, such as default/db")?;
+    Ok(ClaimRef { namespace: namespace.to_owned(), name: name.to_owned(), uid: None })
 }
 
 /// The plural and the singular that messages use come first.
@@ -28,8 +50,8 @@ const SPELLINGS: [(Subject, &[&str]); 7] = [
     (Subject::Objects(Kind::Class), &["classes", "class", "sc", "storageclass", "storageclasses"]),
     (Subject::Objects(Kind::Pool), &["pools", "pool"]),
     (Subject::Objects(Kind::Event), &["events", "event", "ev"]),
-    (Subject::Leftovers(Stage::Orphaned), &["orphans", "orphan"]),
-    (Subject::Leftovers(Stage::Condemned), &["trash", "trash"]),
+    (Subject::Leftovers(Heap::Orphans), &["orphans", "orphan"]),
+    (Subject::Leftovers(Heap::Trash), &["trash", "trash"]),
 ];
 
 impl Subject {

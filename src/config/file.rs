@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::model::{BindingMode, Dialect, Labels, Policy};
+use crate::model::{BindingMode, Dialect, Labels, OnOrphan, Policy};
 
 type Text = Option<Spanned<String>>;
 
@@ -51,6 +51,8 @@ pub struct Pool {
     pub capacity: Option<Spanned<Scalar>>,
     pub reserve: Option<Spanned<Scalar>>,
     pub accept_new: Option<bool>,
+    pub keep_deleted: Text,
+    pub on_orphan: OnOrphan,
     pub create: bool,
     pub volatile: bool,
 }

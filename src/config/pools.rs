@@ -180,6 +180,11 @@ fn resolve_one(
                 .unwrap_or_default(),
             capacity: pool.capacity.map(|size| source.check(&size, parse_size)).transpose()?,
             reserve: pool.reserve.map(|size| source.check(&size, parse_reserve)).transpose()?,
+            keep_deleted: pool
+                .keep_deleted
+                .map(|text| source.check(&text, |text| super::parse_duration(text)))
+                .transpose()?,
+            on_orphan: pool.on_orphan,
             is_retiring: pool.accept_new == Some(false),
             is_shared,
             mount_options: pool.mount_options,

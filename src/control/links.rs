@@ -14,7 +14,7 @@ use crate::model::names::is_dns_subdomain;
 use crate::model::{Claim, ClaimPhase, Kind, ObjectKey, Volume};
 
 pub struct Links {
-    root: PathBuf,
+    state_dir: PathBuf,
     api: Arc<dyn Api>,
     locator: Locator,
     /// Held from reading a claim to writing its link, so that an old answer never wins.
@@ -23,7 +23,7 @@ pub struct Links {
 
 impl Links {
     pub fn new(state_dir: &Path, api: Arc<dyn Api>, locator: Locator) -> Self {
-        Self { root: state_dir.join(LINKS_DIRECTORY), api, locator, turn: Mutex::default() }
+        Self { state_dir: state_dir.to_owned(), api, locator, turn: Mutex::default() }
     }
 
     /// Makes the links of these claims right, durably. Only a bound claim has one.
@@ -35,8 +35,10 @@ impl Links {
             .filter(|claim| is_dns_subdomain(&claim.namespace) && is_dns_subdomain(&claim.name))
         {
             let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
-            let (directory, target) =
-                (self.root.join(&claim.namespace), self.target(claim).map_err(io::Error::other)?);
+            let (directory, target) = (
+                self.state_dir.join(LINKS_DIRECTORY).join(&claim.namespace),
+                self.target(claim).map_err(io::Error::other)?,
+            );
             let link = directory.join(&claim.name);
             if fs::read_link(&link).ok() == target {
                 continue;
@@ -74,16 +76,7 @@ impl Links {
             }
         };
         // A crash may have come between deleting a claim and its link.
-        let names = |directory: &Path| {
-            fs::read_dir(directory)
-                .into_iter()
-                .flatten()
-                .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-        };
-        for namespace in names(&self.root) {
-            names(&self.root.join(&namespace))
-                .for_each(|name| update(&ObjectKey::new(Kind::Claim, &namespace, &name)));
-        }
+        state::links(&self.state_dir).for_each(|(claim, _)| update(&claim));
         let query = Query::all(Kind::Claim);
         while !is_stopped() {
             let Ok(mut version) = self.api.list(&query, &mut |claim| update(&claim.key())) else {

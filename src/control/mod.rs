@@ -8,4 +8,4 @@ mod metrics;
 pub mod protocol;
 pub mod socket;
 
-pub use desk::{Desk, Reach};
+pub use desk::{Desk, Reach, unless_hung};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::Query;
 use crate::api::embedded::Applied;
 use crate::model::{
-    Mode, Object, ObjectKey, Pool, Record, Source, Stage, Timestamp, Usage, VolumeName,
+    Claim, ClaimRef, Mode, Object, ObjectKey, Pool, Record, Source, Timestamp, Usage, VolumeName,
 };
 
 use crate::pool::Concern;
@@ -23,8 +23,8 @@ pub trait Counter {
 pub enum Request {
     About,
     List(Query),
-    /// Orphans, or with [`Stage::Condemned`] all that is being destroyed.
-    Leftovers(Stage),
+    /// Orphans, and what is in the trash.
+    Leftovers,
     Standing(ObjectKey),
     /// The same, once its image is mounted.
     Ready(ObjectKey),
@@ -42,9 +42,11 @@ pub enum Request {
         force: bool,
     },
     Destroy {
-        name: VolumeName,
+        record: Box<Record>,
         force: bool,
     },
+    Recover(Box<Record>, ClaimRef),
+    Allot(Box<Claim>),
     LosePool(String),
 }
 
@@ -57,7 +59,7 @@ pub enum Reply {
         as_of: Option<Timestamp>,
     },
     Object(Object),
-    Record(Box<Record>),
+    Leftover(Box<Leftover>),
     Applied(Applied),
     /// Where a claim's data is, or why it has none.
     Standing(ObjectKey, Result<Place, String>),
@@ -98,4 +100,27 @@ pub struct Place {
     pub source: Source,
     /// `None` for an export that is not mounted on this machine.
     pub directory: Option<PathBuf>,
+}
+
+/// Data that has no PV, or whose PV is being deleted.
+#[derive(Serialize, Deserialize)]
+pub struct Leftover {
+    pub record: Record,
+    pub is_trash: bool,
+    /// It is on shared storage and has another cluster's mark, so it is probably in use.
+    pub is_foreign: bool,
+}
+
+impl Leftover {
+    /// `named` is the cluster that a person has said is gone.
+    pub fn check_cluster(&self, named: Option<&str>) -> Result<(), String> {
+        let cluster = &self.record.spec.placement.cluster;
+        match !self.is_foreign || named == Some(cluster.as_str()) {
+            true => Ok(()),
+            false => Err(format!(
+                "{} belongs to cluster {cluster}, which may still be using it; if that is gone for good, add --from-cluster {cluster}",
+                self.record.name()
+            )),
+        }
+    }
 }

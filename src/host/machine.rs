@@ -3,10 +3,12 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use ring::rand::{SecureRandom, SystemRandom};
 
 use super::directory::LocalDirectory;
+use super::tenant::Tenant;
 use super::{Directory, Host};
 use crate::model::{Id, IdMaps, Owner, UnmappedId};
 
@@ -19,6 +21,7 @@ pub struct Machine {
     pub ids: IdMaps,
     /// Set in the DaemonSet's pod, which sees the node only through its mounts.
     pub pod_state_dir: Option<PathBuf>,
+    pub tenant: OnceLock<Tenant>,
 }
 
 impl Host for Machine {
@@ -52,6 +55,10 @@ impl Host for Machine {
 
     fn node_root(&self) -> &Path {
         self.pod_state_dir.as_ref().map_or("/", |_| HOST_ROOT).as_ref()
+    }
+
+    fn tenant(&self) -> Option<&Tenant> {
+        self.tenant.get()
     }
 
     fn owner_on_host(&self, owner: Owner) -> Result<Owner, UnmappedId> {

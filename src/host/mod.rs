@@ -11,6 +11,7 @@ pub mod net;
 pub mod quota;
 pub mod state;
 mod sys;
+pub mod tenant;
 pub mod tree;
 
 use std::ffi::{OsStr, OsString};
@@ -40,6 +41,11 @@ pub trait Host: Send + Sync {
 
     /// Where this process sees the node's root directory. In a pod that is not `/`.
     fn node_root(&self) -> &Path;
+
+    /// The store that this process holds for writing, if it holds one.
+    fn tenant(&self) -> Option<&tenant::Tenant> {
+        None
+    }
 
     /// The host's ids for those that a container uses.
     fn owner_on_host(&self, owner: Owner) -> Result<Owner, UnmappedId>;

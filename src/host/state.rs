@@ -3,7 +3,9 @@
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use crate::model::{Kind, ObjectKey};
 
 /// Holds a link to each standalone claim's directory.
 pub const LINKS_DIRECTORY: &str = "claims";
@@ -29,4 +31,17 @@ pub fn open_private(path: &Path) -> io::Result<File> {
 /// Makes the name of a new or renamed file survive a power cut.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+}
+
+/// Each claim that has a link, and the link.
+pub fn links(state_dir: &Path) -> impl Iterator<Item = (ObjectKey, PathBuf)> + use<> {
+    let entries = |directory: PathBuf| {
+        let named =
+            |entry: std::fs::DirEntry| Some((entry.file_name().into_string().ok()?, entry.path()));
+        std::fs::read_dir(directory).into_iter().flatten().flatten().filter_map(named)
+    };
+    entries(state_dir.join(LINKS_DIRECTORY)).flat_map(move |(namespace, directory)| {
+        entries(directory)
+            .map(move |(name, link)| (ObjectKey::new(Kind::Claim, &namespace, &name), link))
+    })
 }

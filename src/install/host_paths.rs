@@ -103,7 +103,8 @@ pub fn host_paths(config: &Config) -> BTreeMap<&Path, Need> {
         needs.insert("/dev".as_ref(), Need::Devices);
     }
     if privilege(config) == Privilege::Images {
-        needs.insert("/".as_ref(), Need::HostRoot);
+        // A pod's own sysfs may be read-only, however privileged it is.
+        needs.extend([("/".as_ref(), Need::HostRoot), ("/sys".as_ref(), Need::Devices)]);
     }
     if !needs.contains_key(Path::new("/")) {
         needs.insert("/proc".as_ref(), Need::Processes);

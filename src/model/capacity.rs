@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, ObjectRef, Quantity, Requirement, Selector, stable_hash};
+use super::{Meta, ObjectRef, Operator, Quantity, Requirement, Selector, stable_hash};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capacity {
@@ -18,6 +18,9 @@ pub struct Capacity {
 impl Capacity {
     /// Any would do, and this one always exists.
     pub const NAMESPACE: &str = "kube-system";
+    /// Begins the name of an object that offers nothing, and tells other nodes of lost data.
+    pub const LOST_PREFIX: &str = "holdall-lost-";
+    pub const EVERY_NODE: &str = "all";
     pub const NODE_LABEL: &str = "holdall.internal/node";
 
     /// A label holds less than a node's name.
@@ -25,7 +28,13 @@ impl Capacity {
         format!("{:016x}", stable_hash(&[node]))
     }
 
-    pub fn of_node(node: &str) -> Selector {
-        Selector(vec![Requirement::equals(Self::NODE_LABEL, &Self::node_label(node))])
+    /// A node's own objects, and those that are for every node.
+    pub fn for_node(node: &str) -> Selector {
+        let values = vec![Self::node_label(node), Self::EVERY_NODE.to_owned()];
+        Selector(vec![Requirement {
+            key: Self::NODE_LABEL.to_owned(),
+            operator: Operator::In,
+            values,
+        }])
     }
 }

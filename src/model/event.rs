@@ -28,7 +28,7 @@ impl Event {
 
 spelled! {
     Reason { Provisioning, ProvisioningSucceeded, ProvisioningFailed, MountMayFail, VolumeResizeSuccessful, VolumeResizeFailed, VolumeFailedDelete,
-        VolumeAlmostFull, VolumeOverSize, VolumeNotReady, VolumeNotAdopted, NodeIsGone, OldProvisionerIsBack, PoolNotReady, InvalidConfig }
+        VolumeAlmostFull, VolumeOverSize, VolumeNotReady, WaitingForData, VolumeNotAdopted, NodeIsGone, OldProvisionerIsBack, PoolNotReady, InvalidConfig }
 }
 
 impl Reason {

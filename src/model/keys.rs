@@ -23,6 +23,9 @@ pub const MOUNT_PORT: &str = "holdall.internal/mount-port";
 /// Says `quota` or `image` on a volume whose size is enforced.
 pub const LIMIT: &str = "holdall.internal/limit";
 pub const INHERITED: &str = "holdall.internal/inherited";
+pub const RECOVERED: &str = "holdall.internal/recovered";
+/// On a capacity object: the claims whose lost data its node has, one on each line.
+pub const LOST_CLAIMS: &str = "holdall.internal/lost-claims";
 pub const SHARED: &str = "holdall.internal/shared";
 pub const TAKEOVERS: &str = "holdall.internal/takeovers";
 pub const POOL_ID: &str = "holdall.internal/pool-id";

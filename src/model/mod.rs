@@ -24,6 +24,7 @@ mod provisioner;
 mod quantity;
 mod record;
 mod state;
+mod stopwatch;
 mod validation;
 mod volume;
 
@@ -45,13 +46,14 @@ pub use names::{Id, RelativePath, VolumeName};
 pub use node::Node;
 pub(crate) use object::for_kind;
 pub use object::{Kind, Object, ObjectKey, ObjectRef, Typed};
-pub use pool::{KnownPool, Observation, Pool, PoolPolicy, Reserve, Space};
+pub use pool::{KnownPool, Observation, OnOrphan, Pool, PoolPolicy, Reserve, Space};
 pub use provisioner::{Dialect, Provisioner, Provisioners};
 pub use quantity::Quantity;
 pub use record::{
     Access, OnDelete, Origin, Placement, Provenance, Record, Stage, Tally, VolumeSpec,
 };
-pub use state::{Freshness, Identity, Mode, Revision};
+pub use state::{Freshness, Identity, KnownCluster, Mode, Revision};
+pub use stopwatch::{Stopwatch, Uptime};
 pub use validation::{Problem, validate};
 pub use volume::{Chore, ClaimRef, Policy, Source, Volume, VolumePhase};
 

@@ -36,9 +36,21 @@ pub struct PoolPolicy {
     pub capacity: Option<Quantity>,
     pub reserve: Option<Reserve>,
     pub is_retiring: bool,
+    pub keep_deleted: Option<std::time::Duration>,
+    pub on_orphan: OnOrphan,
     /// Whether every node that has the pool sees the same files.
     pub is_shared: bool,
     pub mount_options: Vec<String>,
+}
+
+/// What a new claim does that is named like data whose PV was lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnOrphan {
+    #[default]
+    Wait,
+    Recover,
+    New,
 }
 
 /// Free space that new volumes must leave alone.

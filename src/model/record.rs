@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AccessModes, ClaimRef, Export, IMAGE_DATA, Id, Limit, Owner, Quantity, RelativePath, Source,
-    Volume, VolumeName,
+    Stopwatch, Volume, VolumeName,
 };
 
 /// Where a volume's data is kept.
@@ -66,6 +66,12 @@ pub struct VolumeSpec {
     pub provenance: Provenance,
     /// An earlier volume at the same directory, which is known to have no PV and no claim any more.
     pub replaces: Option<VolumeName>,
+    /// Those of its class.
+    pub mount_options: Vec<String>,
+    /// Whether its claim was deleted while it had a PV, so that a new claim of that name means a new volume.
+    pub is_released: bool,
+    /// How often it has been recovered.
+    pub recoveries: u32,
 }
 
 /// Whose conventions a volume follows.
@@ -82,6 +88,48 @@ pub enum Provenance {
 }
 
 impl VolumeSpec {
+    /// A plain directory of holdall's own.
+    pub(crate) fn new(
+        placement: Placement,
+        claim: ClaimRef,
+        class: String,
+        size: Quantity,
+        access_modes: AccessModes,
+    ) -> Self {
+        Self {
+            placement,
+            claim,
+            class,
+            size,
+            limit: Limit::None,
+            access_modes,
+            access: Access::OPEN,
+            on_delete: OnDelete::Delete,
+            provenance: Provenance::Own,
+            replaces: None,
+            mount_options: Vec::new(),
+            is_released: false,
+            recoveries: 0,
+        }
+    }
+
+    /// As far as its PV says.
+    pub(crate) fn of(volume: &Volume, placement: Placement) -> Self {
+        let claim = volume.claim.clone().unwrap_or(ClaimRef {
+            namespace: String::new(),
+            name: String::new(),
+            uid: None,
+        });
+        let plain = Self::new(
+            placement,
+            claim,
+            volume.class_name.clone(),
+            volume.capacity.unwrap_or_default(),
+            volume.access_modes,
+        );
+        Self { limit: volume.limit(), mount_options: volume.mount_options.clone(), ..plain }
+    }
+
     /// Where its pods' files are, in a pool that has this root.
     pub(crate) fn source_in(&self, root: &Source) -> Source {
         let directory = root.join(&self.placement.directory);
@@ -116,6 +164,8 @@ pub struct Record {
     pub export: Option<Export>,
     /// Set for a clone, until it is published.
     pub origin: Option<Origin>,
+    /// Its time in the trash.
+    pub kept: Option<Stopwatch>,
     pub stage: Stage,
 }
 
@@ -130,15 +180,28 @@ super::spelled! {
     Stage {
         /// The storage may exist, and no PV has been seen for it.
         Intended,
+        /// Its marker was found, and nothing is known yet of its PV.
+        Found,
         Published,
         /// The data outlived its PV.
         Orphaned,
-        /// An orphan that a person has asked to have destroyed.
+        /// Deleted, and kept in the trash for its pool's `keep_deleted`.
+        Trashed,
+        /// What a person has asked to have destroyed.
         Condemned,
     }
 }
 
 impl Record {
+    pub fn new(source: Source, spec: VolumeSpec, stage: Stage) -> Self {
+        Self { spec, source, export: None, origin: None, kept: None, stage }
+    }
+
+    /// Whether a new claim with its claim's name would expect this data.
+    pub fn is_wanted(&self) -> bool {
+        !self.spec.is_released && !matches!(self.stage, Stage::Trashed | Stage::Condemned)
+    }
+
     pub fn name(&self) -> &VolumeName {
         &self.spec.placement.name
     }
@@ -154,6 +217,7 @@ impl Record {
         Self {
             stage,
             origin: self.origin.clone().filter(|_| stage == Stage::Intended),
+            kept: self.kept.filter(|_| stage == Stage::Trashed),
             ..self.clone()
         }
     }
@@ -183,7 +247,7 @@ impl Tally {
             *total = total.saturating_add_signed(bytes * i128::from(counts))
         };
         size(&mut self.promised_bytes, record.spec.limit != Limit::None);
-        size(&mut self.trash_bytes, record.stage == Stage::Condemned);
+        size(&mut self.trash_bytes, matches!(record.stage, Stage::Trashed | Stage::Condemned));
     }
 
     pub fn promised(&self) -> Quantity {

@@ -36,3 +36,7 @@ pub struct Revision(pub u64);
 /// When a cache was last known to be current.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Freshness(pub Timestamp);
+
+/// A cluster that this node has been part of. Rebuilding one gives it a new id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownCluster(pub Id);

@@ -3,12 +3,11 @@
 //! Adopting it writes a marker beside it and annotates its PV. From then on it is like any other.
 
 use super::place::LAST_RANK;
-use super::provision::{TURN, annotations};
+use super::provision::TURN;
+use super::publish::annotations;
 use super::{Action, Facts, Health, Plan, PoolView, Site};
 use crate::class::dialect;
-use crate::model::{
-    Access, ClaimRef, Dialect, Limit, Notice, OnDelete, Placement, Provenance, Provisioner,
-};
+use crate::model::{Dialect, Notice, OnDelete, Placement, Provenance, Provisioner};
 use crate::model::{Reason, Record, Selector, Stage, Typed, Volume, VolumeSpec, keys};
 
 /// A released volume is normally gone by then.
@@ -73,13 +72,9 @@ pub fn plan_adoption(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             Record { source: source.clone(), ..own.at(Stage::Published) }
         }
         Some(own) if own.stage != Stage::Orphaned => return super::reclaim::settle(site, own),
-        _ => Record {
-            spec: inherited(volume, placement, provisioner),
-            source: source.clone(),
-            export: None,
-            origin: None,
-            stage: Stage::Published,
-        },
+        _ => {
+            Record::new(source.clone(), inherited(volume, placement, provisioner), Stage::Published)
+        }
     };
     let mut annotations = annotations(site.node_name, &record, view);
     annotations.insert(keys::INHERITED.to_owned(), "true".to_owned());
@@ -97,17 +92,6 @@ pub fn plan_adoption(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
 
 fn inherited(volume: &Volume, placement: Placement, provisioner: &Provisioner) -> VolumeSpec {
     VolumeSpec {
-        placement,
-        claim: volume.claim.clone().unwrap_or(ClaimRef {
-            namespace: String::new(),
-            name: String::new(),
-            uid: None,
-        }),
-        class: volume.class_name.clone(),
-        size: volume.capacity.unwrap_or_default(),
-        limit: Limit::None,
-        access_modes: volume.access_modes,
-        access: Access::OPEN,
         // Its class decides when the time comes. Should no one be able to ask, this is the safe answer.
         on_delete: if provisioner.dialect == Dialect::NfsSubdir {
             OnDelete::Archive
@@ -115,7 +99,7 @@ fn inherited(volume: &Volume, placement: Placement, provisioner: &Provisioner) -
             OnDelete::Delete
         },
         provenance: Provenance::Inherited,
-        replaces: None,
+        ..VolumeSpec::of(volume, placement)
     }
 }
 

@@ -8,7 +8,9 @@ pub mod offer;
 mod place;
 mod pools;
 mod provision;
+mod publish;
 mod reclaim;
+pub mod recover;
 mod room;
 mod takeover;
 #[cfg(test)]
@@ -26,6 +28,7 @@ pub use room::Want;
 
 use crate::model::{
     Claim, Class, Export, Id, IdMaps, Mode, Node, Notice, ObjectRef, Placement, Preconditions,
+    Uptime,
 };
 use crate::model::{
     Labels, OnDelete, Provisioners, Quantity, Record, Selector, Volume, VolumeName,
@@ -45,6 +48,9 @@ pub struct Site<'a> {
     pub provisioners: &'a Provisioners,
     /// By a monotonic clock.
     pub now: Duration,
+    pub uptime: Uptime,
+    /// In a cluster that has just been rebuilt: how long other nodes still have to tell of lost data.
+    pub grace: Option<Duration>,
 }
 
 /// What is known about one volume name. Any of it may be stale, and absence proves nothing.
@@ -56,8 +62,12 @@ pub struct Facts {
     pub class: Option<Class>,
     pub volume: Option<Volume>,
     pub record: Option<Record>,
-    /// Whether an existing volume is reserved for the claim.
-    pub is_reserved: bool,
+    /// An existing volume that is reserved for the claim.
+    pub reserved: Option<Volume>,
+    /// This node's data of earlier claims of the same name, which has no PV.
+    pub namesakes: Vec<Record>,
+    /// Another node that has such data.
+    pub lost_on: Option<String>,
     /// Other PVs at, inside or around the path of a volume that is to be deleted, adopted or reused.
     pub overlaps: Vec<Volume>,
     /// What the claim asks to be a copy of.
@@ -83,6 +93,8 @@ pub enum Plan {
     Nothing,
     /// The answer depends on work that is under way, so ask again in a moment.
     Defer,
+    /// Nothing is to be done for this long.
+    Rest(Duration),
     /// Other agents have the first turn, for this long.
     Yield(Duration),
     /// Nothing can be done until something changes.
@@ -149,6 +161,20 @@ pub enum Action {
         /// The record with its new size, if that is not booked yet.
         booking: Option<Box<Record>>,
     },
+    /// Mark data that has no PV as this cluster's, and publish it.
+    Recover {
+        pool: PoolIndex,
+        from: Placement,
+        record: Box<Record>,
+        volume: Box<Volume>,
+    },
+    /// Bring the marker up to date, and then the ledger.
+    Amend {
+        pool: PoolIndex,
+        record: Box<Record>,
+    },
+    /// Drop a record that is another node's concern.
+    Forget,
     /// Bring the ledger up to date.
     Note(Box<Record>),
     SetFinalizers {
@@ -163,6 +189,8 @@ pub enum Action {
         volume: Box<Volume>,
         /// In place of what its marker says.
         on_delete: Option<OnDelete>,
+        /// Whether deleting only moves it to the trash.
+        should_keep: bool,
     },
     /// Delete a PV whose data went with a lost pool.
     WriteOff(Box<Volume>),
@@ -170,6 +198,8 @@ pub enum Action {
     Settle {
         pool: PoolIndex,
         record: Box<Record>,
+        /// Whether its time in the trash is over.
+        is_expired: bool,
     },
 }
 
@@ -182,6 +212,11 @@ impl fmt::Display for Action {
             Self::Provision { record, .. } => write!(f, "provision {}", record.source),
             Self::Adopt { record, .. } => write!(f, "adopt {}", record.source),
             Self::Inquire { node, .. } => write!(f, "ask after node {node}"),
+            Self::Recover { record, .. } => write!(f, "recover {}", record.source),
+            Self::Amend { record, .. } => {
+                write!(f, "mark it as released: {}", record.spec.is_released)
+            }
+            Self::Forget => f.write_str("forget it"),
             Self::Grow { size, .. } => write!(f, "grow to {size}"),
             Self::Note(record) => write!(f, "note it as {}", record.stage),
             Self::SetFinalizers { finalizers, .. } => write!(f, "set finalizers to {finalizers:?}"),

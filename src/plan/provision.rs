@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use super::place::{Choice, Obstacle, choose, is_shared};
 use super::pools::{Whereabouts, missing_pool, with_pool};
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, clone, inherit, takeover};
+use super::{
+    Action, Facts, Health, Plan, PoolIndex, PoolView, Site, clone, inherit, publish, recover,
+    takeover,
+};
 use crate::class::{self, Refusal, Shape};
 use crate::model::{
-    BindingMode, Claim, ClaimRef, Class, Limit, Meta, Mode, Node, NodeSelector, Notice, Placement,
-    Policy, Reason, options_for_pods,
+    BindingMode, Claim, ClaimRef, Class, Limit, Mode, Node, Notice, Origin, Placement, Policy,
 };
-use crate::model::{
-    Labels, Origin, Provenance, Record, Requirement, Selector, Source, Stage, Typed, Volume,
-    VolumeSpec, keys,
-};
+use crate::model::{Provenance, Reason, Record, Source, Stage, Typed, Volume, VolumeSpec, keys};
 
 /// How long each agent leaves a race to the one ranked before it.
 pub const TURN: Duration = Duration::from_millis(250);
@@ -25,6 +24,19 @@ const RIVALS_TURN: Duration = Duration::from_secs(1);
 
 pub fn plan_claim(site: Site<'_>, facts: &Facts, claim: &Claim) -> Plan {
     let (Some(node), Some(class)) = (site.node, &facts.class) else { return Plan::Nothing };
+    // Whichever node is selected, and even before one is.
+    if facts.record.is_none() && site.provisioners.serves(&class.provisioner) {
+        let is_unseen = |(_, pool): &(_, &PoolView)| {
+            pool.health == Health::Unobserved && !pool.policy.is_shared && pool.is_on(node)
+        };
+        // The first look at a pool may find lost data.
+        if let Some((pool, _)) = site.pools.iter().enumerate().find(is_unseen) {
+            return Plan::Observe(pool);
+        }
+        if let Some(plan) = recover::hold(site, facts, claim) {
+            return plan;
+        }
+    }
     if !is_ours(site, facts, claim, class) {
         return Plan::Nothing;
     }
@@ -52,7 +64,7 @@ fn is_ours(site: Site<'_>, facts: &Facts, claim: &Claim, class: &Class) -> bool 
         None => {
             class.provisioner == keys::PROVISIONER
                 && class.binding_mode == BindingMode::WaitForFirstConsumer
-                && !facts.is_reserved
+                && facts.reserved.is_none()
         }
     };
     was_asked && site.provisioners.serves(&class.provisioner)
@@ -111,17 +123,20 @@ impl Attempt<'_> {
         };
         let directory = request.directory_in(&pool.root, site.mode)?;
         let (name, cluster) = (facts.name.clone(), site.cluster.clone());
+        let placement = Placement { name, cluster, pool: id.clone(), directory };
         let spec = VolumeSpec {
-            placement: Placement { name, cluster, pool: id.clone(), directory },
-            claim: ClaimRef::to(claim),
-            class: class.meta.name.clone(),
-            size: request.size,
             limit,
-            access_modes: claim.access_modes,
             access: request.access,
             on_delete: request.on_delete,
             provenance: request.provenance,
-            replaces: None,
+            mount_options: class.mount_options.clone(),
+            ..VolumeSpec::new(
+                placement,
+                ClaimRef::to(claim),
+                class.meta.name.clone(),
+                request.size,
+                claim.access_modes,
+            )
         };
         let source = match spec.source_in(&pool.root) {
             // The kubelet would make an empty directory in place of an image that is not mounted.
@@ -133,7 +148,11 @@ impl Attempt<'_> {
         Ok(self.take(
             index,
             pool,
-            &Record { source, spec, export: pool.export.clone(), origin, stage: Stage::Intended },
+            &Record {
+                export: pool.export.clone(),
+                origin,
+                ..Record::new(source, spec, Stage::Intended)
+            },
         ))
     }
 
@@ -169,12 +188,11 @@ impl Attempt<'_> {
         if defers_to_rival && self.is_selected && self.facts.waited < RIVALS_TURN {
             return self.after(RIVALS_TURN, || Plan::Nothing);
         }
-        let affinity = match self.affinity(pool, &shape, &record.source) {
-            Ok(affinity) => affinity,
+        let volume = match self.volume(record, pool, &shape) {
+            Ok(volume) => Box::new(volume),
             Err(obstacle) => return self.decline(&[obstacle]),
         };
         if self.is_selected {
-            let volume = Box::new(Volume { affinity, ..self.volume(record, pool, &shape) });
             let provision = |from| {
                 Plan::Act(Action::Provision {
                     pool: index,
@@ -248,92 +266,30 @@ impl Attempt<'_> {
         Plan::Blocked(Notice::new(self.claim.reference(), Reason::ProvisioningFailed, message))
     }
 
-    /// The nodes on which the volume can be mounted.
-    fn affinity(
-        &self,
-        pool: &PoolView,
-        shape: &Shape,
-        source: &Source,
-    ) -> Result<Option<NodeSelector>, Obstacle> {
-        let only = |key: &str, value: &str| {
-            Some(NodeSelector(vec![Selector(vec![Requirement::equals(key, value)])]))
+    fn volume(&self, record: &Record, pool: &PoolView, shape: &Shape) -> Result<Volume, Obstacle> {
+        let Self { site, claim, class, node, .. } = self;
+        let affinity =
+            publish::affinity(node, pool, class.topologies.as_ref(), shape, &record.source)?;
+        let mut volume = Volume {
+            affinity,
+            policy: class.policy,
+            ..publish::volume(site.node_name, record, pool)
         };
-        if let Some(key) = shape.affinity_key.as_ref().filter(|_| !pool.policy.is_shared) {
-            return Ok(only(key, self.node.meta.labels.get(key).unwrap_or(&self.node.meta.name)));
-        } else if !pool.policy.is_shared {
-            let hostname = self
-                .node
-                .meta
-                .labels
-                .get(keys::HOSTNAME_LABEL)
-                .ok_or(Obstacle::NoLabel(keys::HOSTNAME_LABEL))?;
-            return Ok(only(keys::HOSTNAME_LABEL, hostname));
-        }
-        let nodes = &pool.policy.nodes;
-        Ok(match &self.class.topologies {
-            Some(allowed) => Some(NodeSelector(
-                allowed
-                    .0
-                    .iter()
-                    .map(|term| Selector([term.0.as_slice(), &nodes.0].concat()))
-                    .collect(),
-            )),
-            None if !nodes.0.is_empty() => Some(NodeSelector(vec![nodes.clone()])),
-            // A `local` volume must have an affinity.
-            None => {
-                only(keys::OS_LABEL, "linux").filter(|_| matches!(source, Source::Local { .. }))
-            }
-        })
-    }
-
-    fn volume(&self, record: &Record, pool: &PoolView, shape: &Shape) -> Volume {
-        let Self { site, claim, class, .. } = self;
-        let mut meta = Meta {
-            annotations: annotations(site.node_name, record, pool),
-            ..Meta::named("", record.name().as_str())
-        };
-        meta.annotate(keys::PROVISIONED_BY, &class.provisioner);
+        volume.meta.annotate(keys::PROVISIONED_BY, &class.provisioner);
         if let Some(key) = shape.node_annotation {
             let was_scheduled =
                 !self.is_shared || class.binding_mode == BindingMode::WaitForFirstConsumer;
-            meta.annotate(key, claim.selected_node().filter(|_| was_scheduled).unwrap_or_default());
+            volume
+                .meta
+                .annotate(key, claim.selected_node().filter(|_| was_scheduled).unwrap_or_default());
         }
         if class.policy == Policy::Delete && record.spec.provenance == Provenance::Own {
-            meta.add_finalizer(keys::FINALIZER);
+            volume.meta.add_finalizer(keys::FINALIZER);
         }
-        let mount_options = match (shape.copies_pool_options, shape.copies_class_options) {
-            (true, _) => options_for_pods(&pool.policy.mount_options, &class.mount_options),
-            (false, true) => class.mount_options.clone(),
-            (false, false) => Vec::new(),
-        };
-        Volume {
-            meta,
-            source: Some(record.source.clone()),
-            capacity: Some(record.spec.size),
-            access_modes: claim.access_modes,
-            claim: Some(record.spec.claim.clone()),
-            policy: class.policy,
-            class_name: class.meta.name.clone(),
-            volume_mode: claim.volume_mode,
-            mount_options,
-            ..Volume::default()
+        if !shape.copies_pool_options {
+            volume.mount_options =
+                if shape.copies_class_options { class.mount_options.clone() } else { Vec::new() };
         }
+        Ok(volume)
     }
-}
-
-/// What says on a PV that it is this node's, and where its data is.
-pub fn annotations(node: &str, record: &Record, pool: &PoolView) -> Labels {
-    let limit = record.spec.limit;
-    let entries = [
-        (keys::NODE, Some(node.to_owned())),
-        (if pool.export.is_some() { keys::EXPORT } else { keys::POOL }, Some(pool.name.clone())),
-        (
-            keys::MOUNT_PORT,
-            pool.export.as_ref().and_then(|export| Some(export.mount_port?.to_string())),
-        ),
-        (keys::POOL_ID, Some(record.spec.placement.pool.to_string())),
-        (keys::LIMIT, (limit != Limit::None).then(|| limit.as_str().to_owned())),
-        (keys::SHARED, pool.policy.is_shared.then(|| "true".to_owned())),
-    ];
-    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

@@ -1,8 +1,11 @@
 //! What to do about a volume that exists, or once did.
 
 use super::pools::{Whereabouts, missing_pool, with_pool};
-use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, inherit, takeover};
-use crate::model::{Chore, Limit, Notice, Placement, Reason, Record, Stage, Typed, Volume, keys};
+use super::{Action, Facts, Plan, PoolIndex, PoolView, Site, grow, inherit, recover, takeover};
+use crate::model::{
+    Chore, Limit, Notice, Placement, Reason, Record, Stage, Typed, Volume, VolumePhase, VolumeSpec,
+    keys,
+};
 
 pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
     let plan = match volume.chore() {
@@ -15,25 +18,75 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
         None => grow::plan_growth(site, facts, volume),
     };
     // The PV comes first, so that a ledger which cannot be written holds up no deletion.
-    match (plan, &facts.record) {
-        (Plan::Nothing, Some(record)) => match (record.is_behind(volume), record.stage) {
-            (false, Stage::Orphaned) => Plan::Nothing,
-            (true, _) => {
-                let mut current = record.at(Stage::Published);
-                // An enforced size changes only by growing, whatever someone writes on the PV.
-                if record.spec.limit == Limit::None {
-                    current.spec.size = volume.capacity.unwrap_or(record.spec.size);
-                }
-                if current == *record {
-                    Plan::Nothing
-                } else {
-                    Plan::Act(Action::Note(Box::new(current)))
-                }
-            }
-            (false, _) => settle(site, record),
-        },
-        (plan, _) => plan,
+    if plan == Plan::Nothing { plan_record(site, facts, volume) } else { plan }
+}
+
+/// Keeps the ledger in step with a PV that needs nothing.
+fn plan_record(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
+    let is_own = volume.owner() == Some(site.node_name);
+    let Some(record) = &facts.record else {
+        // No marker was found for it, as when a backup has brought back the PV of deleted data. With a record, that gets reported.
+        return if is_own
+            && volume.phase == VolumePhase::Bound
+            && site.provisioners.serves(volume.provisioner())
+        {
+            locate(site, facts, volume, |found| match found.ok().zip(volume.source.clone()) {
+                Some(((_, view, placement), source)) => note(Record {
+                    export: view.export.clone(),
+                    ..Record::new(source, VolumeSpec::of(volume, placement), Stage::Published)
+                }),
+                None => Plan::Nothing,
+            })
+        } else {
+            Plan::Nothing
+        };
+    };
+    match (record.is_behind(volume), record.stage) {
+        (false, Stage::Orphaned | Stage::Trashed) => return Plan::Nothing,
+        (false, _) => return settle(site, record),
+        // A PV from a backup does not bring the data back, but keeps it from being purged.
+        (true, Stage::Trashed)
+            if volume.meta.annotation(keys::RECOVERED).is_none() || volume.awaits_deletion() =>
+        {
+            return Plan::Nothing;
+        }
+        (true, Stage::Found | Stage::Orphaned | Stage::Trashed)
+            if !is_own && volume.is_shared() =>
+        {
+            return Plan::Act(Action::Forget);
+        }
+        (true, _) => {}
     }
+    let mut current = record.at(Stage::Published);
+    // An enforced size changes only by growing, whatever someone writes on the PV.
+    if record.spec.limit == Limit::None {
+        current.spec.size = volume.capacity.unwrap_or(record.spec.size);
+    }
+    match (volume.phase, &volume.claim) {
+        (VolumePhase::Released, _) => current.spec.is_released = true,
+        (VolumePhase::Bound, Some(claim))
+            if claim.key() != record.spec.claim.key() || record.spec.is_released =>
+        {
+            (current.spec.claim, current.spec.is_released) = (claim.clone(), false)
+        }
+        _ => {}
+    }
+    if current == *record {
+        return Plan::Nothing;
+    }
+    let is_marked_otherwise = (current.spec.is_released, &current.spec.claim)
+        != (record.spec.is_released, &record.spec.claim);
+    if !is_marked_otherwise || (volume.is_shared() && !is_own) {
+        return note(current);
+    }
+    with_pool(site, &Whereabouts::of(record), |found| match found {
+        Some((pool, _)) => Plan::Act(Action::Amend { pool, record: current.into() }),
+        None => note(current),
+    })
+}
+
+fn note(record: Record) -> Plan {
+    Plan::Act(Action::Note(Box::new(record)))
 }
 
 fn plan_chore(site: Site<'_>, facts: &Facts, volume: &Volume, chore: Chore) -> Plan {
@@ -53,9 +106,12 @@ fn plan_chore(site: Site<'_>, facts: &Facts, volume: &Volume, chore: Chore) -> P
 pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
     let is_wanted = facts.claim.as_ref().is_some_and(|claim| claim.could_use(&facts.name));
     match &facts.record {
-        Some(record) if matches!(record.stage, Stage::Published | Stage::Condemned) => {
+        Some(record)
+            if matches!(record.stage, Stage::Published | Stage::Found | Stage::Condemned) =>
+        {
             settle(site, record)
         }
+        Some(record) if record.stage == Stage::Trashed => recover::plan_kept(site, record),
         Some(record) if record.stage == Stage::Intended && !is_wanted => settle(site, record),
         _ => Plan::Nothing,
     }
@@ -63,7 +119,9 @@ pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
 
 pub fn settle(site: Site<'_>, record: &Record) -> Plan {
     with_pool(site, &Whereabouts::of(record), |found| match found {
-        Some((pool, _)) => Plan::Act(Action::Settle { pool, record: Box::new(record.clone()) }),
+        Some((pool, _)) => {
+            Plan::Act(Action::Settle { pool, record: Box::new(record.clone()), is_expired: false })
+        }
         None => Plan::Nothing,
     })
 }
@@ -83,7 +141,16 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
         let delete = found.and_then(|(pool, view, placement)| {
             inherit::overlap(site, facts, view).map_or(Ok(()), Err)?;
             let on_delete = inherit::on_delete(site, facts, volume, &placement)?;
-            Ok(Action::Delete { pool, placement, volume: Box::new(volume.clone()), on_delete })
+            let is_condemned =
+                facts.record.as_ref().is_some_and(|record| record.stage == Stage::Condemned);
+            let should_keep = view.policy.keep_deleted.is_some() && !is_condemned;
+            Ok(Action::Delete {
+                pool,
+                placement,
+                volume: Box::new(volume.clone()),
+                on_delete,
+                should_keep,
+            })
         });
         delete.map_or_else(|why| keep(volume, &why), Plan::Act)
     })

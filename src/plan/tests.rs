@@ -56,7 +56,9 @@ impl Case {
             class: Some(class),
             volume: None,
             record: None,
-            is_reserved: false,
+            reserved: None,
+            namesakes: Vec::new(),
+            lost_on: None,
             overlaps: Vec::new(),
             original: None,
             cloned_by: None,
@@ -123,6 +125,8 @@ impl Case {
             ids: &self.ids,
             provisioners: &Provisioners::default(),
             now: self.now,
+            uptime: Uptime { boot: 0, length: self.now },
+            grace: None,
         };
         plan(site, &self.facts)
     }
@@ -130,6 +134,7 @@ impl Case {
     fn says(&self) -> String {
         match self.plan() {
             Plan::Nothing => "nothing".to_owned(),
+            Plan::Rest(length) => format!("rest {length:?}"),
             Plan::Defer => "defer".to_owned(),
             Plan::Yield(delay) => format!("yield {delay:?}"),
             Plan::Blocked(notice) => format!("{}: {}", notice.reason, notice.message),
@@ -182,7 +187,7 @@ fn the_provisioner_annotation_is_not_waited_for_once_the_scheduler_has_chosen() 
         unannotated,
         &[
             (|_| {}, "provision", ""),
-            (|case| case.facts.is_reserved = true, "nothing", ""),
+            (|case| case.facts.reserved = Some(Volume::default()), "nothing", ""),
             (|case| case.class().binding_mode = BindingMode::Immediate, "nothing", ""),
             (|case| case.annotate(keys::CLAIM_PROVISIONER_BETA, "other"), "nothing", ""),
         ],
@@ -362,7 +367,11 @@ fn only_a_released_delete_volume_of_this_node_heads_for_deletion() {
         case.volume().source = Some(Source::Local { path: path.into() });
     }
     check(
-        || Case::published(VolumePhase::Released),
+        || {
+            let mut case = Case::published(VolumePhase::Released);
+            case.facts.record.as_mut().unwrap().spec.is_released = true;
+            case
+        },
         &[
             (|_| {}, "delete volumes/pvc-1_ns_db", ""),
             (|case| case.facts.record = None, "delete volumes/pvc-1_ns_db", ""),
@@ -380,7 +389,7 @@ fn only_a_released_delete_volume_of_this_node_heads_for_deletion() {
             (|case| case.volume().phase = VolumePhase::Failed, KEPT, "Failed"),
             (|case| case.volume().claim.as_mut().unwrap().uid = None, "nothing", ""),
             (|case| annotate(case, keys::PROVISIONED_BY, "other"), "nothing", ""),
-            (|case| annotate(case, keys::NODE, "a"), "nothing", ""),
+            (|case| annotate(case, keys::NODE, "a"), "yield", ""),
             (|case| annotate(case, keys::POOL_ID, "other"), KEPT, "but holdall made it at"),
             (
                 |case| case.volume().source = Some(Source::Local { path: "/ssd/x".into() }),

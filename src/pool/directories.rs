@@ -1,6 +1,7 @@
 //! The backend whose volumes are directories, wherever their files live.
 
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::files::{Files, LocalFiles, NfsFiles};
@@ -9,13 +10,14 @@ use super::limit::quota::Quota;
 use super::root::Root;
 use super::volume::{Commons, Refusable, Volume};
 use super::{
-    Backend, BackendError, Concern, Doing, Expect, Fill, PoolSetup, Presence, Progress, tree,
+    Backend, BackendError, Concern, Doing, Expect, Fill, Marked, PoolSetup, Presence, Progress,
+    census, tenancy, tree,
 };
 use crate::config::Location;
 use crate::host::{Directory, Host, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{
-    Access, AccessMode, AccessModes, DialFilter, Export, Limits, Observation, Placement,
+    Access, AccessMode, AccessModes, DialFilter, Export, Id, Limits, Observation, Placement,
     Provenance, Quantity, Source, Space, Usage, VolumeSpec,
 };
 
@@ -141,7 +143,11 @@ impl Backend for Directories {
     }
 
     fn observe(&self, expect: &Expect) -> Result<Observation, BackendError> {
-        let Root { directory, id } = Root::open(&*self.files, expect)?;
+        let root = Root::open(&*self.files, expect)?;
+        if !self.commons.is_shared {
+            tenancy::enter(&root, &*self.host)?;
+        }
+        let Root { directory, id } = root;
         let measuring = || format!("measure {}", self.root());
         let (limits, quota) = self.limits(&*directory);
         let owed_bytes = quota.map_or(Ok(0), |quota| quota.owed_bytes()).doing(measuring)?;
@@ -191,6 +197,35 @@ impl Backend for Directories {
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError> {
         self.with("destroy", placement, |volume| volume.destroy(keep_going))
+    }
+
+    fn keep(&self, placement: &Placement) -> Result<(), BackendError> {
+        self.with("move to the trash", placement, Volume::keep)
+    }
+
+    fn expire(&self, placement: &Placement) -> Result<(), BackendError> {
+        self.with("destroy", placement, |volume| volume.expire().map(Ok))
+    }
+
+    fn amend(&self, placement: &Placement, now: &VolumeSpec) -> Result<(), BackendError> {
+        let amend = |placement| self.with("mark", placement, |volume| volume.amend(now));
+        // An earlier try may have given it to this cluster already.
+        amend(placement).or_else(|error| {
+            if *placement == now.placement {
+                Err(error)
+            } else {
+                amend(&now.placement).map_err(|_| error)
+            }
+        })
+    }
+
+    fn census(
+        &self,
+        pool: &Id,
+        is_known: &dyn Fn(&Path) -> bool,
+    ) -> Result<Vec<Marked>, BackendError> {
+        let root = Root::open(&*self.files, &Expect::Known(pool.clone()))?;
+        census::take(&root, is_known).doing(|| format!("read the markers of {}", self.root()))
     }
 
     fn examine(&self, expect: &Expect) -> Vec<Concern> {

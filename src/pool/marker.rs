@@ -4,10 +4,11 @@
 //! ignores fields that it does not know.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::model::{
-    AccessMode, ClaimRef, Id, Limit, OnDelete, Provenance, Quantity, RelativePath, VolumeName,
-    VolumeSpec, by_spelling, spelling_of,
+    Access, AccessMode, ClaimRef, Id, Limit, OnDelete, Owner, Placement, Provenance, Quantity,
+    RelativePath, VolumeName, VolumeSpec, by_spelling, spelling_of,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +35,12 @@ pub struct VolumeMarker {
     on_delete: String,
     #[serde(default)]
     provenance: Provenance,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    mount_options: Vec<String>,
+    #[serde(default)]
+    released: bool,
+    #[serde(default)]
+    recoveries: u32,
 }
 
 /// What a marker says of how its volume is to be treated.
@@ -62,8 +69,42 @@ impl VolumeMarker {
             layout: spec.limit.as_str().to_owned(),
             project,
             provenance: spec.provenance,
+            mount_options: spec.mount_options.clone(),
+            released: spec.is_released,
+            recoveries: spec.recoveries,
             on_delete: spelling_of(&OnDelete::SPELLINGS, &spec.on_delete).to_owned(),
         }
+    }
+
+    pub fn spec(self, pool: &Id) -> Option<VolumeSpec> {
+        let Terms { on_delete, limit, provenance, .. } = self.terms()?;
+        let placement = Placement {
+            name: self.volume,
+            cluster: self.cluster,
+            pool: pool.clone(),
+            directory: self.directory,
+        };
+        let plain = VolumeSpec::new(
+            placement,
+            self.claim,
+            self.class,
+            Quantity(self.size_bytes),
+            self.access_modes.into_iter().collect(),
+        );
+        let access = Access {
+            owner: Owner { uid: self.uid, gid: self.gid },
+            mode: u32::from_str_radix(&self.mode, 8).ok()?,
+        };
+        Some(VolumeSpec {
+            limit,
+            access,
+            on_delete,
+            provenance,
+            mount_options: self.mount_options,
+            is_released: self.released,
+            recoveries: self.recoveries,
+            ..plain
+        })
     }
 
     /// `None` for a volume that a later release made in a way that this one must leave alone.
@@ -74,11 +115,22 @@ impl VolumeMarker {
     }
 }
 
-/// The marker in `text` with a new size, and with every field that a later release may have added.
-pub fn resized(text: &[u8], size: Quantity) -> std::io::Result<impl Serialize + use<>> {
-    let mut fields: serde_json::Map<_, _> = serde_json::from_slice(text)?;
+/// A marker with every field that a later release may have added.
+pub type Fields = serde_json::Map<String, serde_json::Value>;
+
+pub fn resize(fields: &mut Fields, size: Quantity) {
     fields.insert("sizeBytes".to_owned(), size.0.into());
-    Ok(fields)
+}
+
+pub fn amend(fields: &mut Fields, spec: &VolumeSpec) {
+    let changes = [
+        ("cluster", json!(spec.placement.cluster)),
+        ("claim", json!(spec.claim)),
+        ("released", json!(spec.is_released)),
+        ("recoveries", json!(spec.recoveries)),
+    ];
+    fields.extend(changes.map(|(name, value)| (name.to_owned(), value)));
+    resize(fields, spec.size);
 }
 
 pub fn encode(marker: &impl Serialize) -> std::io::Result<Vec<u8>> {

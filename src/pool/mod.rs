@@ -1,6 +1,7 @@
 //! Storage: the `Backend` trait, and the life cycle of a volume that is a directory.
 
 mod backends;
+mod census;
 pub mod clone;
 mod directories;
 mod drivers;
@@ -10,14 +11,18 @@ mod marker;
 mod parents;
 mod purge;
 mod root;
+pub mod stream;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod volume;
 
 use std::io;
+use std::path::Path;
 
 pub use backends::Backends;
+pub use census::Marked;
 pub use directories::Directories;
 pub use drivers::{Drivers, PoolSetup};
 
@@ -82,6 +87,30 @@ pub trait Backend: Send + Sync {
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError>;
 
+    /// Moves a volume to the trash whole, for `keep_deleted`.
+    fn keep(&self, _volume: &Placement) -> Result<(), BackendError> {
+        Err(BackendError::Refused("the pool's driver has no trash; remove keep_deleted".to_owned()))
+    }
+
+    /// Ends the time in which a kept volume can be recovered. It does nothing to any other.
+    fn expire(&self, _volume: &Placement) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    /// Notes a volume's new claim, cluster or release with its data, and takes it out of the trash if it is kept there.
+    fn amend(&self, _volume: &Placement, _now: &VolumeSpec) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    /// Every volume that the storage itself knows of, except those at a directory that `is_known`.
+    fn census(
+        &self,
+        _pool: &Id,
+        _is_known: &dyn Fn(&Path) -> bool,
+    ) -> Result<Vec<Marked>, BackendError> {
+        Ok(Vec::new())
+    }
+
     /// For `holdall check`: tries what provisioning would need, and leaves nothing behind.
     fn examine(&self, _expect: &Expect) -> Vec<Concern> {
         Vec::new()
@@ -124,6 +153,8 @@ pub enum Presence {
     Present(OnDelete),
     /// It is in the trash, on its way to what deleting it was meant to do.
     Trashed(OnDelete),
+    /// It is in the trash, whole.
+    Kept,
     /// The pool is there, and the volume is not.
     Gone,
 }
@@ -147,6 +178,9 @@ pub enum BackendError {
     /// The pool's server cannot be used.
     #[error("unreachable: {0}")]
     Unreachable(String),
+    /// Another holdall on this machine is using the pool.
+    #[error("{0}")]
+    Taken(String),
     /// There is no pool yet, and nothing stands in the way of one. Only [`Expect::Existing`] gives this.
     #[error("{}", crate::model::Pool::UNUSED)]
     Unused,
@@ -177,7 +211,7 @@ pub enum BackendError {
 impl BackendError {
     /// Completes the sentence "pool NAME is ...".
     pub(crate) fn as_pool_state(&self) -> String {
-        if matches!(self, Self::Missing(_) | Self::Unreachable(_) | Self::Unused) {
+        if matches!(self, Self::Missing(_) | Self::Unreachable(_) | Self::Taken(_) | Self::Unused) {
             self.to_string()
         } else {
             format!("unusable: {self}")

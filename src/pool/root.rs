@@ -5,6 +5,7 @@
 //! .holdall/markers/<directory>          a file for each volume, at the volume's own path
 //! .holdall/drafts/<pv>                  a clone or an import that is not complete yet
 //! .holdall/trash/<cluster>/<pv>         data that is being destroyed
+//! .holdall/trash/<cluster>/<pv>.kept    or that is kept for a while
 //! .holdall/trash/<cluster>/<pv>.marker  its marker
 //! ```
 //!
@@ -36,6 +37,7 @@ pub struct Paths {
     pub data: PathBuf,
     pub marker: PathBuf,
     pub trash: PathBuf,
+    pub kept: PathBuf,
     pub trash_marker: PathBuf,
     pub workshop: PathBuf,
 }
@@ -43,15 +45,20 @@ pub struct Paths {
 impl Paths {
     pub fn of(volume: &Placement) -> Self {
         let private = Path::new(PRIVATE_DIRECTORY);
-        let trash = private.join("trash").join(volume.cluster.as_str()).join(volume.name.as_str());
+        let trash = trash_path().join(volume.cluster.as_str()).join(volume.name.as_str());
         Self {
             data: volume.directory.as_str().into(),
             marker: marker_path(volume.directory.as_str().as_ref()),
+            kept: trash.with_extension("kept"),
             trash_marker: trash.with_extension("marker"),
             trash,
             workshop: private.join("drafts").join(volume.name.as_str()),
         }
     }
+}
+
+pub fn trash_path() -> PathBuf {
+    Path::new(PRIVATE_DIRECTORY).join("trash")
 }
 
 /// The twin of a path in the marker tree.

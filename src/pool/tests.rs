@@ -38,23 +38,21 @@ impl Pool {
     }
 
     fn spec(&self, name: &str, directory: &str) -> VolumeSpec {
-        VolumeSpec {
-            placement: Placement {
-                name: VolumeName::parse(name).unwrap(),
-                cluster: Id::parse("c").unwrap(),
-                pool: self.id.clone(),
-                directory: RelativePath::parse(directory).unwrap(),
-            },
-            claim: ClaimRef { namespace: "ns".into(), name: "db".into(), uid: Some("1".into()) },
-            class: "fast".into(),
-            size: Quantity(1),
-            limit: crate::model::Limit::None,
-            access_modes: self.backend.access_modes(),
-            access: Access { owner: Owner::default(), mode: 0o2777 },
-            on_delete: OnDelete::Delete,
-            provenance: crate::model::Provenance::Own,
-            replaces: None,
-        }
+        let placement = Placement {
+            name: VolumeName::parse(name).unwrap(),
+            cluster: Id::parse("c").unwrap(),
+            pool: self.id.clone(),
+            directory: RelativePath::parse(directory).unwrap(),
+        };
+        let claim = ClaimRef { namespace: "ns".into(), name: "db".into(), uid: Some("1".into()) };
+        let plain = VolumeSpec::new(
+            placement,
+            claim,
+            "fast".into(),
+            Quantity(1),
+            self.backend.access_modes(),
+        );
+        VolumeSpec { access: Access { owner: Owner::default(), mode: 0o2777 }, ..plain }
     }
 
     /// Makes `volumes/a` with a file in it.

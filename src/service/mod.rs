@@ -1,6 +1,7 @@
 //! Puts one node's parts together from its config: as the agent, or for the length of one command.
 
 mod parts;
+mod rebuild;
 
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr, TcpListener};
@@ -15,7 +16,9 @@ use crate::api::kube::KubeApi;
 use crate::config::{Config, ConfigError};
 use crate::control::protocol::Counter;
 use crate::control::{Reach, http, socket};
-use crate::pool::Drivers;
+use crate::host::Machine;
+use crate::model::Record;
+use crate::pool::{Backend, Backends, Drivers};
 use crate::store::{Intent, StoreError};
 use parts::{Holder, Parts};
 
@@ -73,6 +76,7 @@ pub fn serve<T: Send, F: Future<Output = Option<T>> + Send>(
         Holder::Us(parts) => parts,
         Holder::Agent(_, busy) => return Err(busy.into()),
     };
+    parts.check_tenancy()?;
     let probes = config.listen.map(|address| listen(address, config)).transpose()?;
     let (runner, reconciler) = parts.start_loop(true)?;
     let agent = runner.handle();
@@ -162,6 +166,31 @@ pub fn rekey(config: &Config, drivers: &Drivers) -> Result<bool, Error> {
             Ok(parts.home.ledger.is_sealed())
         }
     }
+}
+
+pub fn machine(config: &Config) -> Machine {
+    Machine {
+        ids: config.ids.clone(),
+        pod_state_dir: config.is_in_pod.then(|| config.state_dir.clone()),
+        ..Machine::default()
+    }
+}
+
+/// The backend that holds a record's volume, for work that needs no store.
+pub fn backend_of(
+    config: &Config,
+    drivers: &Drivers,
+    record: &Record,
+) -> Result<Arc<dyn Backend>, Error> {
+    let backends = Backends::new(config, drivers, Arc::new(machine(config)))?;
+    let index = backends.configured().iter().position(|pool| pool.holds(&record.source));
+    let missing = || {
+        ConfigError::new(
+            &config.origin,
+            format!("it has no pool that holds {}; use the agent's config", record.source),
+        )
+    };
+    Ok(index.and_then(|index| backends.get(index)).ok_or_else(missing)?)
 }
 
 fn thread(name: &str) -> std::thread::Builder {

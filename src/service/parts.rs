@@ -12,10 +12,10 @@ use crate::config::{Config, ConfigError};
 use crate::control::links::Links;
 use crate::control::locator::Locator;
 use crate::control::socket::Remote;
-use crate::control::{Desk, Reach};
-use crate::host::{Clock, Host, Machine, SystemClock};
+use crate::control::{Desk, Reach, unless_hung};
+use crate::host::{Clock, Host, SystemClock};
 use crate::model::{Kind, Meta, Mode, Node, Object, Pool, keys};
-use crate::pool::{Backends, Drivers};
+use crate::pool::{BackendError, Backends, Drivers, Expect};
 use crate::store::{Home, Intent, Ledger, StoreError};
 
 pub enum Holder<'a> {
@@ -40,11 +40,9 @@ impl<'a> Parts<'a> {
         intent: Intent,
         patience: Duration,
     ) -> Result<Holder<'a>, Error> {
-        let host: Arc<dyn Host> = Arc::new(Machine {
-            ids: config.ids.clone(),
-            pod_state_dir: config.is_in_pod.then(|| config.state_dir.clone()),
-        });
-        let backends = Arc::new(Backends::new(config, drivers, Arc::clone(&host))?);
+        let host = Arc::new(super::machine(config));
+        let backends =
+            Arc::new(Backends::new(config, drivers, Arc::clone(&host) as Arc<dyn Host>)?);
         let (keys, mut cluster) = (config.store.read_keys()?, None);
         if intent == Intent::Write {
             refuse_volatile_ledger(config, &*host)?;
@@ -69,6 +67,7 @@ impl<'a> Parts<'a> {
             }
             std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
         };
+        home.tenant(config).map(|tenant| host.tenant.set(tenant));
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
         let local = Embedded::new(
             home.identity.clone(),
@@ -80,12 +79,43 @@ impl<'a> Parts<'a> {
         // A command that only reads may have been given no config at all, and must not take that for a change.
         if (intent == Intent::Write
             || !parts.home.exists
+            || parts.home.was_lost
             || (config.is_from_file && config.mode() == parts.home.identity.mode))
             && let Err(error) = parts.record_config()
         {
             log::error!("cannot record the config's pools and classes: {error}");
         }
+        if parts.home.was_lost && parts.local.is_alone() {
+            super::rebuild::claims(&parts.home, &parts.local, &parts.backends, &config.state_dir)
+                .map_err(|error| StoreError::Mismatch {
+                path: Home::ledger_path(config),
+                problem: format!("was lost, and cannot be rebuilt yet: {error}"),
+            })?;
+        }
+        parts.home.commit(config)?;
         Ok(Holder::Us(Box::new(parts)))
+    }
+
+    /// Fails if another agent is using one of the local pools. A disk that does not answer is left for later.
+    pub fn check_tenancy(&self) -> Result<(), Error> {
+        let local = self
+            .backends
+            .configured()
+            .iter()
+            .enumerate()
+            .filter(|(_, view)| !view.policy.is_shared);
+        for (view, backend) in
+            local.filter_map(|(index, view)| Some((view, self.backends.get(index)?)))
+        {
+            if let Some(Err(BackendError::Taken(why))) =
+                unless_hung(move || backend.observe(&Expect::Existing))()
+            {
+                return Err(Error::system(format!("use pool {}", view.name))(
+                    std::io::Error::other(format!("it is {why}")),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Makes the pools, and with no cluster also the node and the classes, objects of the embedded API.

@@ -4,16 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use redb::backends::{FileBackend, InMemoryBackend};
-use redb::{Database, DatabaseError, Durability, ReadableDatabase, TableHandle};
+use redb::{Database, Durability, ReadableDatabase, TableHandle};
 
 use super::resource::{ONLY_ROW, ensure_indexes};
 use super::seal::{Keyring, Seal};
-use super::{Intent, Result, StoreError, View, Writer};
+use super::{Intent, Result, StoreError, View, Writer, file};
 use crate::host::state;
 
-/// redb's default is 1 GiB. The kernel's page cache does the rest, and gives it back under pressure.
-const CACHE_BYTES: usize = 256 * 1024;
 /// redb tracks unsynced pages in memory, so their number needs a bound.
 const MOST_UNSYNCED_ENTRIES: usize = 8192;
 const SEAL_TABLE: &str = "seal";
@@ -22,6 +19,8 @@ const SEAL_TABLE: &str = "seal";
 pub enum Commit {
     /// On disk before the call returns.
     Synced,
+    /// The same if the disk takes it. For what frees room, and so must work on a full disk.
+    Urgent,
     /// On disk with a later commit, or at a clean exit.
     Lazy,
 }
@@ -34,6 +33,10 @@ pub struct Store {
     database: Mutex<Option<Arc<Database>>>,
     unsynced_entries: AtomicUsize,
     is_closed: AtomicBool,
+    /// Whether the database is a copy in memory, because the file's disk takes no writes.
+    is_stranded: AtomicBool,
+    /// Held by each write, so that none is lost while a copy goes back to its file.
+    writing: Mutex<()>,
 }
 
 impl Store {
@@ -95,6 +98,8 @@ impl Store {
             database: Mutex::default(),
             unsynced_entries: 0.into(),
             is_closed: false.into(),
+            is_stranded: false.into(),
+            writing: Mutex::default(),
         }
     }
 
@@ -109,7 +114,9 @@ impl Store {
     /// The store sealed as the keyring asks. It is copied to a new file that then takes the old one's
     /// name, so no free page keeps an old value, and a power cut leaves one file or the other whole.
     pub fn resealed(self, keyring: &Keyring) -> Result<Self> {
-        let Some(path) = self.path.clone().filter(|_| self.seal != keyring.wanted()) else {
+        let Some(path) =
+            self.path.clone().filter(|_| self.seal != keyring.wanted() && !self.is_stranded())
+        else {
             return Ok(self);
         };
         let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(&path));
@@ -167,17 +174,24 @@ impl Store {
         commit: Commit,
         change: impl FnOnce(&Writer<'_>) -> std::result::Result<T, E>,
     ) -> std::result::Result<T, E> {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let refusal = (commit == Commit::Synced).then(|| self.return_to_disk().err()).flatten();
         let (database, note) = (self.database()?, |error: &StoreError| self.note(error));
         let transaction = database.begin_write().map_err(StoreError::database).inspect_err(note)?;
         let writer = Writer::new(&transaction, &self.seal);
         let result = change(&writer);
         let entries = if result.is_ok() { writer.changed_entries() } else { 0 };
-        let finished = self.finish(transaction, commit, entries).inspect_err(note);
+        let finished = match refusal.filter(|_| entries > 0) {
+            Some(refusal) => Err(refusal),
+            None => self.finish(transaction, commit, entries).inspect_err(note),
+        };
         result.and_then(|result| Ok(finished.map(|()| result)?))
     }
 
     /// Makes the lazy commits so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.return_to_disk()?;
         if self.unsynced_entries.load(Ordering::Relaxed) == 0 {
             return Ok(());
         }
@@ -186,6 +200,21 @@ impl Store {
         transaction
             .and_then(|transaction| self.finish(transaction, Commit::Synced, 1))
             .inspect_err(|error| self.note(error))
+    }
+
+    pub fn is_stranded(&self) -> bool {
+        self.is_stranded.load(Ordering::Relaxed)
+    }
+
+    fn return_to_disk(&self) -> Result<()> {
+        let Some(path) = self.path.as_ref().filter(|_| self.is_stranded()) else { return Ok(()) };
+        file::write_back(&*self.database()?, path)
+            .map_err(|_| StoreError::Unwritable(path.clone()))?;
+        let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        self.is_stranded.store(false, Ordering::Relaxed);
+        *slot = None;
+        log::info!("{} can be written again", path.display());
+        Ok(())
     }
 
     fn finish(
@@ -208,13 +237,37 @@ impl Store {
 
     /// Syncs and lets go of the file, though threads that are still ending may hold the store.
     pub fn close(&self) {
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = self.return_to_disk();
         self.is_closed.store(true, Ordering::Relaxed);
         *self.database.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     fn note(&self, error: &StoreError) {
-        if matches!(error, StoreError::Database(_)) && self.path.is_some() {
-            *self.database.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        if matches!(error, StoreError::Database(_)) && self.path.is_some() && !self.is_stranded() {
+            let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+            *slot = None;
+            self.strand_after(error);
+        }
+    }
+
+    fn strand_after(&self, error: &StoreError) -> bool {
+        let is_stranded =
+            file::takes_no_writes(error) && self.path.as_ref().is_some_and(|path| path.exists());
+        if is_stranded {
+            log::warn!("{error}; working from memory until the disk takes writes");
+            self.is_stranded.store(true, Ordering::Relaxed);
+        }
+        is_stranded
+    }
+
+    fn connect(&self) -> Result<Database> {
+        match self.path.as_deref().filter(|_| !self.is_stranded()).map(file::open) {
+            Some(Err(error)) if self.strand_after(&error) => {
+                file::open_in_memory(self.path.as_deref())
+            }
+            Some(opened) => opened,
+            None => file::open_in_memory(self.path.as_deref()),
         }
     }
 
@@ -225,29 +278,7 @@ impl Store {
             None if self.is_closed.load(Ordering::Relaxed) => {
                 Err(StoreError::database(redb::Error::DatabaseClosed))
             }
-            None => Ok(Arc::clone(slot.insert(Arc::new(open(self.path.as_deref())?)))),
+            None => Ok(Arc::clone(slot.insert(Arc::new(self.connect()?)))),
         }
     }
-}
-
-fn open(path: Option<&Path>) -> Result<Database> {
-    let mut builder = Database::builder();
-    // Without the check, a damaged file can abort the process or return wrong data.
-    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
-    let Some(path) = path else {
-        return builder.create_with_backend(InMemoryBackend::new()).map_err(StoreError::database);
-    };
-    let is_new = !path.exists();
-    let file = state::open_private(path).map_err(StoreError::opening(path))?;
-    let database =
-        builder.create_with_backend(FileBackend::new(file)).map_err(|error| match error {
-            DatabaseError::DatabaseAlreadyOpen => {
-                StoreError::Busy { path: path.to_owned(), holder: None }
-            }
-            error => StoreError::Open { path: path.to_owned(), source: error.into() },
-        })?;
-    if is_new {
-        state::sync_parent(path).map_err(StoreError::opening(path))?;
-    }
-    Ok(database)
 }

@@ -1,13 +1,16 @@
 //! The state directory, held by one process at a time.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::resource::{ONLY_ROW, RESOURCES};
+use serde::{Deserialize, Serialize};
+
+use super::resource::{FORMAT, ONLY_ROW, RESOURCES};
 use super::{Cache, Commit, Keyring, Result, Store, StoreError};
 use crate::config::Config;
+use crate::host::tenant::Tenant;
 use crate::host::{random_id, state};
 use crate::model::{Identity, Mode};
 
@@ -18,22 +21,56 @@ pub enum Intent {
     Write,
 }
 
+/// What must outlive the ledger, as text that every release can read.
+#[derive(Serialize, Deserialize)]
+struct Nameplate {
+    /// Of `ledger.redb`.
+    format: u32,
+    #[serde(rename = "store")]
+    identity: Identity,
+}
+
+impl Nameplate {
+    fn path(config: &Config) -> PathBuf {
+        config.state_dir.join("store.json")
+    }
+
+    fn read(config: &Config) -> Option<Self> {
+        serde_json::from_slice(&fs::read(Self::path(config)).ok()?).ok()
+    }
+}
+
 pub struct Home {
     pub identity: Identity,
     pub ledger: Arc<Store>,
     pub events: Arc<Store>,
     /// Whether it is on disk.
     pub exists: bool,
+    /// Whether its ledger is empty though it has been in use. It stays so until [`Self::commit`].
+    pub was_lost: bool,
     keyring: Keyring,
     cache_path: PathBuf,
     intent: Intent,
     /// Not redb's own lock, since rekeying replaces the file that holds that one.
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl Home {
+    /// A later release's ledger is left untouched, and this release keeps one of its own beside it.
     pub fn ledger_path(config: &Config) -> PathBuf {
-        config.state_dir.join("ledger.redb")
+        let is_newer = Nameplate::read(config).is_some_and(|plate| plate.format > FORMAT);
+        config.state_dir.join(if is_newer {
+            format!("ledger-{FORMAT}.redb")
+        } else {
+            "ledger.redb".to_owned()
+        })
+    }
+
+    pub fn was_made(config: &Config) -> bool {
+        let is_there = |path: PathBuf| !matches!(path.try_exists(), Ok(false));
+        is_there(Nameplate::path(config))
+            || is_there(Self::ledger_path(config))
+            || state::links(&config.state_dir).next().is_some()
     }
 
     /// `keys` are the contents of the config's key files. Writing brings the encryption up to date.
@@ -41,19 +78,23 @@ impl Home {
         let sealed = RESOURCES.iter().filter(|resource| {
             resource.secret.is_some_and(|secret| config.store.secrets.contains(&secret))
         });
-        let (keyring, path) =
-            (Keyring::new(keys, sealed.map(|resource| resource.table)), Self::ledger_path(config));
-        let exists =
-            intent == Intent::Write || path.try_exists().map_err(StoreError::opening(&path))?;
+        let (keyring, was_made) =
+            (Keyring::new(keys, sealed.map(|resource| resource.table)), Self::was_made(config));
+        let exists = intent == Intent::Write || was_made;
         let lock = exists.then(|| lock(&config.state_dir)).transpose()?;
-        let mut ledger = if exists { Store::open(&path, &keyring)? } else { Store::in_memory() };
+        let path = Self::ledger_path(config);
+        let mut ledger =
+            if exists { open_or_set_aside(&path, &keyring)? } else { Store::in_memory() };
         let stored = ledger.read(|view| view.get::<Identity>(ONLY_ROW))?;
-        let identity = identify(config, stored, intent, &path)?;
+        let was_lost = was_made && stored.is_none();
+        let identity = identify(
+            config,
+            stored.or_else(|| Some(Nameplate::read(config)?.identity)),
+            intent,
+            &path,
+        )?;
         if intent == Intent::Write {
             ledger = ledger.resealed(&keyring)?;
-        }
-        if intent == Intent::Write || !exists {
-            ledger.write(Commit::Synced, |writer| writer.put(&identity))?;
         }
         // Only now that the key has opened the ledger: with a wrong one this would be thrown away.
         let events = if exists {
@@ -67,11 +108,36 @@ impl Home {
             ledger: ledger.into(),
             events: events.into(),
             exists,
+            was_lost,
             keyring,
             cache_path,
             intent,
-            _lock: lock,
+            lock,
         })
+    }
+
+    /// Makes the store this node's for good, once it holds all that it should.
+    pub fn commit(&self, config: &Config) -> Result<()> {
+        if self.intent == Intent::Read && self.exists && !self.was_lost {
+            return Ok(());
+        }
+        self.ledger.write(Commit::Synced, |writer| writer.put(&self.identity))?;
+        if self.exists && Nameplate::read(config).is_none() {
+            let plate =
+                serde_json::to_vec(&Nameplate { format: FORMAT, identity: self.identity.clone() });
+            // One that is lost or cut short is written again at the next start.
+            let _ = state::open_private(&Nameplate::path(config))
+                .and_then(|mut file| file.set_len(0).and_then(|()| file.write_all(&plate?)));
+        }
+        Ok(())
+    }
+
+    pub fn tenant(&self, config: &Config) -> Option<Tenant> {
+        Tenant::holding(
+            self.lock.as_ref().filter(|_| self.intent == Intent::Write)?,
+            &self.identity.node,
+            &config.state_dir,
+        )
     }
 
     pub fn cache(&self) -> Cache {
@@ -90,6 +156,26 @@ impl Drop for Home {
     }
 }
 
+fn open_or_set_aside(path: &Path, keyring: &Keyring) -> Result<Store> {
+    let why = match Store::open(path, keyring) {
+        Err(error @ StoreError::Corrupt { .. }) => error,
+        opened => return opened,
+    };
+    let names = (1..10_000).map(|number| path.with_added_extension(format!("damaged-{number}")));
+    let aside = names
+        .into_iter()
+        .find(|aside| !aside.exists())
+        .ok_or(StoreError::Damaged(why.to_string()))?;
+    if let Err(error) = fs::rename(path, &aside) {
+        log::error!(
+            "{why}, and cannot be set aside ({error}); going by the pools' markers until the next start"
+        );
+        return Ok(Store::in_memory());
+    }
+    log::error!("{why}; it is kept as {}, and is rebuilt from the pools' markers", aside.display());
+    Store::open(path, keyring)
+}
+
 fn identify(
     config: &Config,
     stored: Option<Identity>,
@@ -98,16 +184,7 @@ fn identify(
 ) -> Result<Identity> {
     let (mode, node) = (config.mode(), config.node_name.clone());
     let mismatch = |problem| Err(StoreError::Mismatch { path: path.to_owned(), problem });
-    let links = config.state_dir.join(state::LINKS_DIRECTORY);
-    let entries = |directory: &Path| std::fs::read_dir(directory).into_iter().flatten().flatten();
     match stored {
-        // Starting afresh would give each of those claims an empty directory.
-        None if entries(&links).any(|namespace| entries(&namespace.path()).next().is_some()) => {
-            mismatch(format!(
-                "is empty or gone, though {0} shows that it had claims; restore it, or move {0} away to start afresh",
-                links.display()
-            ))
-        }
         None => Ok(Identity { mode, node, id: random_id().map_err(StoreError::opening(path))? }),
         Some(stored) if intent == Intent::Read => Ok(stored),
         Some(stored) if stored.mode != mode => mismatch(format!(
@@ -127,9 +204,10 @@ fn identify(
 fn lock(directory: &Path) -> Result<File> {
     let path = directory.join("lock");
     let opening = StoreError::opening(&path);
-    let mut file = state::make_directory(directory)
-        .and_then(|()| state::open_private(&path))
-        .map_err(&opening)?;
+    let writable = state::make_directory(directory).and_then(|()| state::open_private(&path));
+    // A read-only disk must not stop a delete either.
+    let mut file =
+        writable.or_else(|error| File::open(&path).map_err(|_| error)).map_err(&opening)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
             let holder =
@@ -138,7 +216,7 @@ fn lock(directory: &Path) -> Result<File> {
         }
         Err(TryLockError::Error(error)) => Err(opening(error)),
         Ok(()) => {
-            // Only a courtesy to whoever is kept waiting, and a full disk must not stop a delete.
+            // Only a courtesy to whoever is kept waiting.
             let _ = writeln!(file, "{:10}", std::process::id());
             Ok(file)
         }

@@ -68,12 +68,16 @@ pub const EVENTS_BY_OBJECT: Index<Event> =
 pub const EVENTS_BY_VERSION: Index<Event> =
     Index { name: "version", value: |event| Some(format!("{:0>20}", event.meta.version)) };
 
-/// Only those that have outlived their PVs.
-pub const RECORDS_BY_STAGE: Index<Record> = Index {
-    name: "stage",
-    value: |record| {
-        matches!(record.stage, Stage::Orphaned | Stage::Condemned).then(|| record.stage.to_string())
-    },
+/// Only data that its claim's owner has not given up.
+pub const RECORDS_BY_CLAIM: Index<Record> = Index {
+    name: "claim",
+    value: |record| record.is_wanted().then(|| record.spec.claim.key().path()),
+};
+
+/// Those of them that have outlived their PVs.
+pub const LOST_RECORDS: Index<Record> = Index {
+    name: "lost",
+    value: |record| (record.is_wanted() && record.stage == Stage::Orphaned).then(String::new),
 };
 
 pub const VOLUMES_WITH_CHORES: Index<Volume> =

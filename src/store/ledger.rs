@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Commit, Result, Store, View};
-use crate::model::{Id, KnownPool, Record, Tally, VolumeName};
+use crate::model::{Id, KnownCluster, KnownPool, Record, Tally, VolumeName};
 
 pub struct Ledger {
     store: Arc<Store>,
@@ -36,7 +36,34 @@ impl Ledger {
     }
 
     pub fn remember(&self, pool: &KnownPool) -> Result<()> {
-        self.store.write(Commit::Synced, |writer| writer.put(pool).map(drop))
+        self.store.write(Commit::Urgent, |writer| writer.put(pool).map(drop))
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    /// Notes the cluster's id, and says whether this node has known only others.
+    pub fn join(&self, cluster: &Id) -> Result<bool> {
+        let known = self.clusters()?;
+        let is_new = !known.contains(cluster);
+        is_new
+            .then(|| {
+                self.store.write(Commit::Lazy, |writer| writer.put(&KnownCluster(cluster.clone())))
+            })
+            .transpose()?;
+        Ok(is_new && !known.is_empty())
+    }
+
+    pub fn clusters(&self) -> Result<Vec<Id>> {
+        self.read(|ledger| {
+            ledger.rows(None).map(|known| known.map(|KnownCluster(id)| id)).collect()
+        })
+    }
+
+    /// Adds the records up again, since a failed write may have undone earlier ones.
+    fn recount(&mut self) -> Result<()> {
+        Self::new(Arc::clone(&self.store)).map(|fresh| *self = fresh)
     }
 
     pub fn tallies(&self) -> BTreeMap<Id, Tally> {
@@ -66,13 +93,20 @@ impl Ledger {
         commit: Commit,
         changes: &[(VolumeName, Option<Record>)],
     ) -> Result<()> {
-        let replaced: Vec<Option<Record>> = self.store.write(commit, |writer| {
-            let apply = |(name, record): &(VolumeName, Option<Record>)| match record {
-                Some(record) => writer.put(record),
-                None => writer.remove(name.as_str()),
-            };
-            changes.iter().map(apply).collect()
-        })?;
+        let replaced: Vec<Option<Record>> = self
+            .store
+            .write(commit, |writer| {
+                let apply = |(name, record): &(VolumeName, Option<Record>)| match record {
+                    Some(record) => writer.put(record),
+                    None => writer.remove(name.as_str()),
+                };
+                changes.iter().map(apply).collect()
+            })
+            .inspect_err(|error| {
+                if matches!(error, super::StoreError::Database(_)) {
+                    let _ = self.recount();
+                }
+            })?;
         for record in changes.iter().filter_map(|(_, record)| record.as_ref()) {
             count(&mut self.tallies, record, 1);
         }

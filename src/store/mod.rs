@@ -3,6 +3,7 @@
 mod cache;
 mod codec;
 mod database;
+mod file;
 mod home;
 pub mod index;
 mod ledger;
@@ -51,6 +52,17 @@ pub enum StoreError {
         /// What went wrong.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// The file is not what was written.
+    #[error("{} is damaged ({source})", path.display())]
+    Corrupt {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// The disk is full or read-only. What must not be lost is refused, and the rest is kept in memory.
+    #[error("the disk of {} takes no writes; free some space, or mount it read-write", .0.display())]
+    Unwritable(PathBuf),
     /// A later release wrote a record that this one cannot read. It is left untouched.
     #[error(
         "a record in table {table} has version {version}, written by a newer holdall; upgrade to read it"

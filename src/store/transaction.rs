@@ -202,7 +202,16 @@ impl<'a> View<'a> {
         index: &Index<T>,
         value: &str,
     ) -> impl Iterator<Item = Result<T>> + use<'a, T> {
-        self.indexed(joined(&[index.name, value, ""]), None)
+        self.find_after(index, value, None)
+    }
+
+    pub fn find_after<T: Row>(
+        &self,
+        index: &Index<T>,
+        value: &str,
+        after: Option<&T>,
+    ) -> impl Iterator<Item = Result<T>> + use<'a, T> {
+        self.indexed(joined(&[index.name, value, ""]), after.and_then(|row| index_key(index, row)))
     }
 
     /// The rows whose value in `index` starts with `prefix`, from the first that comes after `after`.

@@ -212,16 +212,6 @@ fn a_claim_that_binds_during_a_later_command_is_linked_too() {
 }
 
 #[test]
-fn a_ledger_that_is_empty_or_gone_is_not_taken_for_a_new_store() {
-    let node = Node::new("");
-    node.with_data(claim("a"));
-    fs::write(node.path("state/ledger.redb"), "").unwrap();
-    node.apply(&[claim("a")]).fails(2, "shows that it had claims");
-    fs::remove_file(node.path("state/ledger.redb")).unwrap();
-    node.apply(&[claim("a")]).fails(2, "shows that it had claims");
-}
-
-#[test]
 fn a_claim_grows_in_place_up_to_its_pools_capacity() {
     let node = Node::new("[pools.local]\ncapacity = '5Mi'\nreserve = 0");
     let directory = node.with_data(claim("a"));

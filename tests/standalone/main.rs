@@ -9,3 +9,4 @@ mod encryption;
 mod fixture;
 mod node;
 mod reading;
+mod recovering;

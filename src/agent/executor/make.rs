@@ -27,7 +27,9 @@ impl Executor {
                 })
             }
             None if record.stage == Stage::Intended => backend.create(&record.spec),
-            None if matches!(backend.inspect(placement)?, Presence::Present(_)) => Ok(()),
+            None if matches!(backend.inspect(placement)?, Presence::Present(_)) => {
+                backend.open(placement).map(drop)
+            }
             None => {
                 return Err(Failure::error(
                     "vanished",

@@ -4,18 +4,19 @@ mod inherit;
 mod make;
 mod measure;
 mod reclaim;
+mod recover;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use super::job::{Deletion, Failure, Job, MISSING, Outcome, Step, Task};
+use super::job::{Failure, Fate, Job, MISSING, Outcome, Step, Task};
 use crate::api::{Api, ApiError, Patch};
 use crate::host::Clock;
-use crate::model::{Event, Kind, ObjectKey, OnDelete, Typed};
+use crate::model::{Event, Kind, ObjectKey, Typed};
 use crate::plan::PoolIndex;
-use crate::pool::{Backend, BackendError, Backends, Presence};
+use crate::pool::{Backend, BackendError, Backends};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -36,11 +37,15 @@ impl Executor {
 
     fn step(&self, job: Job) -> Result<Step> {
         match job {
-            Job::Observe(pool, expect) => self
-                .backend(pool)?
-                .observe(&expect)
-                .map(|found| Step::Observed(found.into()))
-                .map_err(|error| Failure::error("pool", error.as_pool_state())),
+            Job::Observe(pool, expect, census) => {
+                let backend = self.backend(pool)?;
+                let look = backend.observe(&expect).and_then(|found| {
+                    let records =
+                        census.map(|census| census.take(&*backend, &found.id)).transpose()?;
+                    Ok(Step::Observed(found.into(), records.unwrap_or_default()))
+                });
+                look.map_err(|error| Failure::error("pool", error.as_pool_state()))
+            }
             Job::Patch(key, patch) => Ok(self.api.patch(&key, &patch).map(|_| Step::Done)?),
             Job::Announce { event, is_repeat } => {
                 let _ = self.journal.as_deref().map(|journal| announce(journal, &event, is_repeat));
@@ -71,7 +76,8 @@ impl Executor {
             Job::Annotate(record, patch) => {
                 self.api
                     .patch(&ObjectKey::new(Kind::Volume, "", record.name().as_str()), &patch)?;
-                Ok(Step::Adopted(record))
+                log::info!("adopted volume {} at {}", record.name(), record.source);
+                Ok(Step::Noted(record))
             }
             Job::Inquire { volume, node, labels } => self.inquire(volume, &node, labels),
             Job::Grow(pool, placement, growth) => {
@@ -79,40 +85,31 @@ impl Executor {
                 Ok(Step::Then(Job::Resize(growth)))
             }
             Job::Resize(growth) => self.resize(growth),
-            Job::Inspect(deletion) => {
-                // The PV is left alone unless its data can be proved to be its own, or proved gone.
-                let on_delete = match self.backend(deletion.pool)?.inspect(&deletion.placement)? {
-                    Presence::Present(on_delete) | Presence::Trashed(on_delete) => {
-                        deletion.on_delete.unwrap_or(on_delete)
-                    }
-                    Presence::Gone => OnDelete::Delete,
-                };
-                Ok(Step::Then(Job::Confirm(deletion, on_delete)))
+            Job::Restore { pool, from, record, volume } => {
+                self.restore(pool, &from, record, volume)
             }
-            Job::Confirm(Deletion { pool, placement, volume, .. }, on_delete) => {
-                let volume = self.confirm(&placement.name, &volume)?;
-                Ok(Step::Then(match on_delete {
-                    OnDelete::Delete => Job::Destroy { pool, placement, volume: Some(volume) },
-                    OnDelete::Archive => Job::Archive { pool, placement, volume: Some(volume) },
-                    OnDelete::Retain => Job::Release { volume, is_kept: true },
-                }))
+            Job::Republish(record, volume) => self.republish(record, *volume),
+            Job::Amend(pool, record) => Ok(self.amend(pool, record)),
+            Job::Inspect(deletion) => self.inspect(deletion),
+            Job::Confirm(deletion, on_delete) => self.commit(deletion, on_delete),
+            Job::Keep { pool, placement, volume } => {
+                self.backend(pool)?.keep(&placement)?;
+                Ok(Step::Then(Job::Release { volume, fate: Fate::Kept }))
             }
             Job::Archive { pool, placement, volume } => {
                 self.backend(pool)?.archive(&placement)?;
-                Ok(volume.map_or(Step::Gone, |volume| {
-                    Step::Then(Job::Release { volume, is_kept: false })
-                }))
+                Ok(reclaim::gone(volume))
             }
-            Job::WriteOff(name, volume) => Ok(Step::Then(Job::Release {
-                volume: self.confirm(&name, &volume)?,
-                is_kept: false,
-            })),
+            Job::WriteOff(name, volume) => Ok(reclaim::gone(Some(self.confirm(&name, &volume)?))),
             Job::Destroy { pool, placement, volume } => self.destroy(pool, placement, volume),
-            Job::Release { volume, is_kept } => {
-                self.release(volume).map(|()| if is_kept { Step::Done } else { Step::Gone })
+            Job::Release { volume, fate } => self.release(volume).map(|()| match fate {
+                Fate::Gone => Step::Gone,
+                Fate::Kept => Step::Released,
+            }),
+            Job::Trace { pool, record, is_expired } => self.trace(pool, record, is_expired),
+            Job::Tidy { pool, record, was_never_used, is_expired } => {
+                self.tidy(pool, &record, was_never_used, is_expired)
             }
-            Job::Trace { pool, record } => self.trace(pool, record),
-            Job::Tidy { pool, record, was_never_used } => self.tidy(pool, &record, was_never_used),
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Executor, Result};
-use crate::agent::job::{Failure, Job, Step};
+use crate::agent::job::{Deletion, Failure, Fate, Job, Step};
 use crate::api::{ApiError, Patch, typed};
 use crate::model::{
     Claim, ObjectRef, OnDelete, Placement, Record, Stage, Typed, Volume, VolumeName, keys,
@@ -16,7 +16,38 @@ use crate::pool::{BackendError, Presence, Progress};
 /// A long purge goes to the back of its lane this often, so that short ones pass it.
 const PURGE_SLICE: Duration = Duration::from_millis(250);
 
+pub fn gone(volume: Option<ObjectRef>) -> Step {
+    volume.map_or(Step::Gone, |volume| Step::Then(Job::Release { volume, fate: Fate::Gone }))
+}
+
 impl Executor {
+    /// The PV is left alone unless its data can be proved to be its own, or proved gone.
+    pub(super) fn inspect(&self, mut deletion: Deletion) -> Result<Step> {
+        let presence = self.backend(deletion.pool)?.inspect(&deletion.placement)?;
+        deletion.should_keep &= matches!(presence, Presence::Present(_) | Presence::Kept);
+        let on_delete = match presence {
+            Presence::Present(on_delete) | Presence::Trashed(on_delete) => {
+                deletion.on_delete.unwrap_or(on_delete)
+            }
+            Presence::Kept | Presence::Gone => OnDelete::Delete,
+        };
+        Ok(Step::Then(Job::Confirm(deletion, on_delete)))
+    }
+
+    pub(super) fn commit(
+        &self,
+        Deletion { pool, placement, volume, should_keep, .. }: Deletion,
+        on_delete: OnDelete,
+    ) -> Result<Step> {
+        let volume = self.confirm(&placement.name, &volume)?;
+        Ok(Step::Then(match on_delete {
+            OnDelete::Delete if should_keep => Job::Keep { pool, placement, volume },
+            OnDelete::Delete => Job::Destroy { pool, placement, volume: Some(volume) },
+            OnDelete::Archive => Job::Archive { pool, placement, volume: Some(volume) },
+            OnDelete::Retain => Job::Release { volume, fate: Fate::Kept },
+        }))
+    }
+
     /// Checks live that no one wants the volume, then deletes its PV on condition that nothing has
     /// changed since. That is the commit point; our finalizer keeps the PV visible until the data is gone.
     pub(super) fn confirm(&self, name: &VolumeName, cached: &Volume) -> Result<ObjectRef> {
@@ -67,10 +98,7 @@ impl Executor {
                 (Progress::Unfinished, volume) => {
                     Step::Then(Job::Destroy { pool, placement, volume })
                 }
-                (Progress::Finished, Some(volume)) => {
-                    Step::Then(Job::Release { volume, is_kept: false })
-                }
-                (Progress::Finished, None) => Step::Gone,
+                (Progress::Finished, volume) => gone(volume),
             },
         )
     }
@@ -82,7 +110,12 @@ impl Executor {
         }
     }
 
-    pub(super) fn trace(&self, pool: PoolIndex, record: Box<Record>) -> Result<Step> {
+    pub(super) fn trace(
+        &self,
+        pool: PoolIndex,
+        record: Box<Record>,
+        is_expired: bool,
+    ) -> Result<Step> {
         let was_never_used = match self.api.find::<Volume>("", record.name().as_str())? {
             Some(volume) if record.is_behind(&volume) => return Err(Failure::Stale),
             _ if record.stage != Stage::Intended => false,
@@ -105,7 +138,7 @@ impl Executor {
                 true
             }
         };
-        Ok(Step::Then(Job::Tidy { pool, record, was_never_used }))
+        Ok(Step::Then(Job::Tidy { pool, record, was_never_used, is_expired }))
     }
 
     /// Even a live 404 destroys no data: a restored cluster has forgotten its newer volumes.
@@ -114,35 +147,55 @@ impl Executor {
         pool: PoolIndex,
         record: &Record,
         was_never_used: bool,
+        is_expired: bool,
     ) -> Result<Step> {
         let (backend, placement) = (self.backend(pool)?, &record.spec.placement);
-        let orphaned = || Step::Orphaned(Box::new(record.at(Stage::Orphaned)));
+        let is_condemned = record.stage == Stage::Condemned;
+        if is_expired {
+            backend.expire(placement)?;
+        }
         let may_remove = match backend.inspect(placement) {
-            Ok(Presence::Trashed(OnDelete::Archive)) if record.stage != Stage::Condemned => {
+            Ok(Presence::Trashed(OnDelete::Archive)) if !is_condemned => {
                 return Ok(Step::Then(Job::Archive {
                     pool,
                     placement: placement.clone(),
                     volume: None,
                 }));
             }
-            Ok(presence)
-                if matches!(presence, Presence::Trashed(_)) || record.stage == Stage::Condemned =>
-            {
+            Ok(presence) if is_condemned || matches!(presence, Presence::Trashed(_)) => {
                 return Ok(Step::Then(Job::Destroy {
                     pool,
                     placement: placement.clone(),
                     volume: None,
                 }));
             }
+            Ok(Presence::Kept) => return Ok(Step::Noted(record.at(Stage::Trashed).into())),
             Ok(Presence::Gone) => true,
             Ok(_) => was_never_used,
-            Err(BackendError::Refused(_)) if record.stage != Stage::Condemned => was_never_used,
+            // Another volume or another cluster has it now.
+            Err(BackendError::Refused(_)) if record.stage == Stage::Trashed => {
+                return Ok(Step::Gone);
+            }
+            Err(BackendError::Refused(_)) if !is_condemned => was_never_used,
             Err(error) => return Err(error.into()),
         };
         match may_remove.then(|| backend.remove_if_empty(placement)) {
             // A path that was refused is another's, so nothing there was ever ours.
             Some(Ok(true) | Err(BackendError::Refused(_))) => Ok(Step::Gone),
-            None | Some(Ok(false)) => Ok(orphaned()),
+            None | Some(Ok(false)) => {
+                let orphan = record.at(Stage::Orphaned);
+                log::warn!(
+                    "volume {} has no PV any more; its data is kept as an orphan at {}",
+                    record.name(),
+                    record.source
+                );
+                // So that the other nodes, and a ledger that is rebuilt, know that it was given up.
+                Ok(if record.spec.is_released {
+                    self.amend(pool, orphan.into())
+                } else {
+                    Step::Noted(orphan.into())
+                })
+            }
             Some(Err(error)) => Err(error.into()),
         }
     }

@@ -18,6 +18,7 @@ use crate::store::Commit;
 
 /// A change to the ledger, and what waits for it.
 pub struct Entry {
+    /// Whose operation it is. With no record, also whose record goes.
     pub name: VolumeName,
     pub record: Option<Record>,
     /// Starts only once the change is on disk. With none, the change ends its operation.
@@ -98,11 +99,16 @@ impl Reconciler {
             Action::SetFinalizers { volume, finalizers, only_if } => {
                 Job::Patch(volume.key, Patch::metadata(&only_if, "finalizers", &json!(finalizers)))
             }
-            Action::Delete { pool, placement, volume, on_delete } => {
-                Job::Inspect(Deletion { pool, placement, volume, on_delete })
+            Action::Delete { pool, placement, volume, on_delete, should_keep } => {
+                Job::Inspect(Deletion { pool, placement, volume, on_delete, should_keep })
             }
             Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
-            Action::Settle { pool, record } => Job::Trace { pool, record },
+            Action::Settle { pool, record, is_expired } => Job::Trace { pool, record, is_expired },
+            Action::Recover { pool, from, record, volume } => {
+                Job::Restore { pool, from, record, volume }
+            }
+            Action::Amend { pool, record } => Job::Amend(pool, record),
+            Action::Forget => return self.entries.push(Entry { name, record: None, then: None }),
         };
         self.start(name, job);
     }
@@ -129,21 +135,39 @@ impl Reconciler {
         self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job });
     }
 
-    /// Only an intent needs a sync. Anything else that a crash loses is found out again.
+    /// Only an intent needs a sync, and time in the trash wants one. Anything else that a crash loses is found out again.
     pub(super) fn commit_entries(&mut self) {
-        if self.entries.is_empty() {
+        // Apart, since a disk that refuses the intents must not hold up the end of a delete.
+        let (intents, notes): (Vec<_>, Vec<_>) =
+            self.entries.drain(..).partition(|entry| entry.then.is_some());
+        let is_timed = notes
+            .iter()
+            .any(|entry| entry.record.as_ref().is_some_and(|record| record.kept.is_some()));
+        self.commit(notes, if is_timed { Commit::Urgent } else { Commit::Lazy });
+        self.commit(intents, Commit::Synced);
+    }
+
+    fn commit(&mut self, entries: Vec<Entry>, commit: Commit) {
+        if entries.is_empty() {
             return;
         }
-        let commit = if self.entries.iter().any(|entry| entry.then.is_some()) {
-            Commit::Synced
-        } else {
-            Commit::Lazy
+        let split = |Entry { name, record, then }| {
+            (
+                (
+                    record.as_ref().map_or_else(|| name.clone(), |record| record.name().clone()),
+                    record,
+                ),
+                (name, then),
+            )
         };
-        let split = |Entry { name, record, then }| ((name, record), then);
-        let (changes, jobs): (Vec<_>, Vec<_>) = self.entries.drain(..).map(split).unzip();
+        let (changes, jobs): (Vec<_>, Vec<_>) = entries.into_iter().map(split).unzip();
+        let orphans = self.ledger.orphans();
         let result = self.ledger.update(commit, &changes);
         self.pools.balance(&self.ledger);
-        for ((name, _), job) in changes.into_iter().zip(jobs) {
+        if orphans != self.ledger.orphans() {
+            self.adverts.hasten();
+        }
+        for (name, job) in jobs {
             match (&result, job) {
                 (Ok(()), Some(job)) => self.start(name, job),
                 (Ok(()), None) => self.finish(name, Ok(())),
@@ -167,7 +191,9 @@ fn classify(action: &Action) -> (Operation, Lane) {
         Action::Adopt { pool, .. } => (Operation::Adopt, Lane::Pool(pool)),
         Action::Inquire { .. } => (Operation::Inquire, Lane::Api),
         Action::Grow { pool, .. } => (Operation::Grow, Lane::Pool(pool)),
-        Action::Note(_) => (Operation::Note, Lane::Events),
+        Action::Note(_) | Action::Forget => (Operation::Note, Lane::Events),
+        Action::Amend { pool, .. } => (Operation::Note, Lane::Pool(pool)),
+        Action::Recover { pool, .. } => (Operation::Recover, Lane::Pool(pool)),
         Action::SetFinalizers { .. } => (Operation::Finalizer, Lane::Api),
         Action::Delete { pool, .. } => (Operation::Delete, Lane::Purge(pool)),
         Action::WriteOff(_) => (Operation::Delete, Lane::Api),

@@ -9,15 +9,17 @@ use super::Reconciler;
 use super::look::LOOK_OUT_EVERY;
 use crate::agent::job::{Job, Purpose, Task};
 use crate::api::Patch;
-use crate::model::{Capacity, Class, Id, Meta, Node, Quantity, Typed, keys, stable_hash};
-use crate::plan::offer;
-use crate::store::index::WAITING_CLAIMS_BY_CLASS;
+use crate::model::{Capacity, Class, Id, Meta, Node, OnOrphan, Quantity, Typed, keys, stable_hash};
+use crate::plan::{Site, offer, recover};
+use crate::store::index::{LOST_RECORDS, WAITING_CLAIMS_BY_CLASS};
 use crate::store::{self, View};
 
 /// Between two writes of one object.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(10);
 /// For this long after handing a claim back, the node admits that it cannot serve the class.
 const REFUSAL_LASTS: Duration = Duration::from_mins(1);
+/// The longest names of so many fit an object's annotations.
+const MOST_LOST_CLAIMS: usize = 800;
 const MOST_WAITING_CLAIMS: usize = 256;
 
 #[derive(Default)]
@@ -106,12 +108,60 @@ impl Reconciler {
                 Some(_) => {}
             }
         }
+        // Other nodes' notices are theirs to withdraw.
+        unwanted.retain(|_, old| {
+            old.meta
+                .labels
+                .get(Capacity::NODE_LABEL)
+                .is_none_or(|label| label != Capacity::EVERY_NODE)
+                || old.owner.as_ref().is_none_or(|owner| owner.key.name == node.meta.name)
+        });
+        if let Some(notice) = self.notice_of_lost_data(site, node) {
+            let (name, annotations) = (notice.meta.name.clone(), &notice.meta.annotations);
+            match unwanted.remove(&name) {
+                None => jobs.push((name, Job::Advertise(Box::new(notice)))),
+                Some(old) if old.meta.annotations != *annotations => jobs.push((
+                    name,
+                    Job::Readvertise(
+                        old.object_key(),
+                        Some(Patch::Merge(json!({"metadata": {"annotations": annotations}}))),
+                    ),
+                )),
+                Some(_) => {}
+            }
+        }
         jobs.extend(
             unwanted
                 .into_iter()
                 .map(|(name, old)| (name, Job::Readvertise(old.object_key(), None))),
         );
         Ok((jobs, is_room_awaited))
+    }
+
+    /// Keeps other nodes from giving those claims empty volumes.
+    fn notice_of_lost_data(&self, site: Site<'_>, node: &Node) -> Option<Capacity> {
+        let lost = |ledger: &View<'_>| {
+            let held = ledger
+                .search(&LOST_RECORDS, "", None)
+                .flatten()
+                .filter(|record| recover::policy(site, record) != OnOrphan::New);
+            Ok(held
+                .map(|record| record.spec.claim.key().path())
+                .take(MOST_LOST_CLAIMS)
+                .collect::<Vec<_>>()
+                .join("\n"))
+        };
+        let claims = self.ledger.read(lost).ok().filter(|claims| !claims.is_empty())?;
+        let name = format!("{}{:016x}", Capacity::LOST_PREFIX, stable_hash(&[&node.meta.uid]));
+        let mut meta = Meta::named(Capacity::NAMESPACE, &name);
+        meta.labels.insert(Capacity::NODE_LABEL.to_owned(), Capacity::EVERY_NODE.to_owned());
+        meta.annotate(keys::LOST_CLAIMS, &claims);
+        Some(Capacity {
+            meta,
+            class_name: name,
+            owner: Some(node.reference()),
+            ..Capacity::default()
+        })
     }
 }
 

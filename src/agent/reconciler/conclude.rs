@@ -8,18 +8,25 @@ use super::{Reconciler, Running};
 use crate::agent::Operation;
 use crate::agent::job::{Failure, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, VolumeName};
+use crate::model::{Notice, Record, VolumeName};
 
 impl Reconciler {
     pub(super) fn conclude(&mut self, Outcome { purpose, result }: Outcome) {
         match (purpose, result) {
             (purpose, Ok(Step::Then(job))) => self.effects.tasks.push(Task { purpose, job }),
             (Purpose::Volume(name), result) => self.conclude_volume(name, result),
-            (Purpose::Look(pool), Ok(Step::Observed(found))) => self.looked(pool, Ok(*found)),
+            (Purpose::Look(pool), Ok(Step::Observed(found, records))) => {
+                self.take_in(pool, records);
+                self.looked(pool, Ok(*found))
+            }
             (Purpose::Look(pool), Err(Failure::Error { message, .. })) => {
                 self.looked(pool, Err(message))
             }
             (Purpose::Look(pool), _) => self.looked(pool, Err("unknown".to_owned())),
+            (Purpose::Scout(pool), Ok(Step::Observed(found, records))) => {
+                self.scouted(pool, Some((*found, records)))
+            }
+            (Purpose::Scout(pool), _) => self.scouted(pool, None),
             (Purpose::Round(lane), Ok(Step::Measured(readings))) => self.tended(lane, readings),
             (Purpose::Round(lane), _) => self.tended(lane, Vec::new()),
             (Purpose::Advert, Err(Failure::Error { message, .. })) => {
@@ -43,16 +50,16 @@ impl Reconciler {
                 log::info!("volume {name} is deleted");
                 return self.entries.push(Entry { name, record: None, then: None });
             }
-            Ok(Step::Orphaned(record)) => {
-                log::warn!(
-                    "volume {name} has no PV any more; its data is kept as an orphan at {}",
-                    record.source
-                );
+            Ok(Step::Noted(record)) => {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
-            Ok(Step::Adopted(record)) => {
-                log::info!("adopted volume {name} at {}", record.source);
-                return self.entries.push(Entry { name, record: Some(*record), then: None });
+            Ok(Step::Released) => {
+                if let Ok(Some(mut record)) =
+                    self.ledger.read(|ledger| ledger.get::<Record>(name.as_str()))
+                {
+                    record.spec.is_released = true;
+                    return self.entries.push(Entry { name, record: Some(record), then: None });
+                }
             }
             Ok(Step::Rest(length, notice)) => {
                 if let Some(notice) = notice {
@@ -62,7 +69,7 @@ impl Reconciler {
                 return self.queue.retry(name, self.clock.now(), length);
             }
             Ok(Step::Announce(notice)) => self.announce(notice, Recurrence::Once),
-            Ok(Step::Done | Step::Then(_) | Step::Observed(_) | Step::Measured(_)) => {}
+            Ok(Step::Done | Step::Then(_) | Step::Observed(..) | Step::Measured(_)) => {}
         }
         self.finish(name, Ok(()));
     }
@@ -74,6 +81,12 @@ impl Reconciler {
             return;
         };
         let now = self.clock.now();
+        if operation == Operation::Recover
+            && self.wishes.remove(&name).is_some()
+            && matches!(result, Err(Failure::Stale))
+        {
+            self.answer(&name, &Err("something changed meanwhile; try again".to_owned()));
+        }
         // The operation may know better than the last look did.
         let found_missing = matches!(result, Err(Failure::Error { cause: MISSING, .. }));
         if let Some(pool) = pool

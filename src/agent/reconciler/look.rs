@@ -1,13 +1,17 @@
 //! Looks at pools: one at a time for each, however many volumes wait for the answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Reconciler;
+use crate::agent::Census;
 use crate::agent::job::{Job, Lane, Purpose, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, Observation, Reason, Typed, VolumeName};
+use crate::model::{Mode, Notice, Observation, Reason, Record, Stage, Typed, VolumeName};
 use crate::plan::{Health, PoolIndex, PoolView};
+use crate::pool::Expect;
+use crate::store::Commit;
 
 const LOOK_EVERY: Duration = Duration::from_mins(1);
 /// After work that has taken or freed room. One look then serves a whole burst.
@@ -25,6 +29,9 @@ pub struct Looks {
     next_round: Option<Duration>,
     /// Looks that are due before the next round.
     extra: BTreeMap<PoolIndex, Duration>,
+    /// When each pool's markers were last read.
+    counted: BTreeMap<PoolIndex, Duration>,
+    scouted: BTreeSet<PoolIndex>,
 }
 
 impl Looks {
@@ -33,6 +40,8 @@ impl Looks {
             under_way: BTreeMap::new(),
             next_round: is_agent.then_some(Duration::ZERO),
             extra: BTreeMap::new(),
+            counted: BTreeMap::new(),
+            scouted: BTreeSet::new(),
         }
     }
 
@@ -70,7 +79,10 @@ impl Reconciler {
             for pool in 0..self.pools.views().len() {
                 let is_here = match self.pools.views().get(pool).zip(self.node.as_ref()) {
                     Some((view, node)) => view.is_on(node),
-                    None => self.pools.is_known(pool, &self.ledger),
+                    None => {
+                        self.pools.views().get(pool).is_some_and(|view| !view.policy.is_shared)
+                            || self.pools.is_known(pool, &self.ledger)
+                    }
                 };
                 if is_here {
                     self.look(pool);
@@ -93,7 +105,9 @@ impl Reconciler {
             Some(Some(_)) => {}
             Some(None) => self.observed(pool, Err(HUNG.to_owned())),
             // PVs say which pool to expect, and half a list may lack them.
-            None if self.mirror.cluster().is_err() && !self.pools.is_known(pool, &self.ledger) => {}
+            None if self.mirror.cluster().is_err() && !self.pools.is_known(pool, &self.ledger) => {
+                self.scout(pool)
+            }
             None => match self.pools.expect(
                 pool,
                 &self.node_name,
@@ -104,15 +118,98 @@ impl Reconciler {
             ) {
                 Ok(expect) => {
                     self.pools.bookings.begin_look(pool);
+                    let census = self.census_if_due(pool);
                     self.looks.under_way.insert(pool, Some(self.clock.now() + HUNG_AFTER));
                     self.effects.tasks.push(Task {
                         purpose: Purpose::Look(pool),
-                        job: Job::Observe(pool, expect),
+                        job: Job::Observe(pool, expect, census),
                     });
                 }
                 Err(error) => self.observed(pool, Err(format!("unusable: {error}"))),
             },
         }
+    }
+
+    /// With a new ledger and no API, only a pool that is there can be seen. Its images are wanted all the same.
+    fn scout(&mut self, pool: PoolIndex) {
+        if self.mode == Mode::Cluster
+            && self.pools.is_unobserved(pool)
+            && self.looks.scouted.insert(pool)
+        {
+            let job = Job::Observe(pool, Expect::Existing, self.census_if_due(pool));
+            self.effects.tasks.push(Task { purpose: Purpose::Scout(pool), job });
+        }
+    }
+
+    pub(super) fn scouted(&mut self, pool: PoolIndex, found: Option<(Observation, Vec<Record>)>) {
+        self.looks.scouted.remove(&pool);
+        let is_needed = self.mirror.cluster().is_err() && self.pools.is_unobserved(pool);
+        if let Some((found, records)) =
+            found.filter(|(_, records)| is_needed && !records.is_empty())
+        {
+            self.take_in(pool, records);
+            self.observed(pool, Ok(found));
+        }
+    }
+
+    /// The markers are read when a pool turns up. A command does so only for one that the ledger does not know.
+    fn census_if_due(&mut self, pool: PoolIndex) -> Option<Census> {
+        let (view, now) = (self.pools.views().get(pool)?, self.clock.now());
+        // Other nodes put things in a shared trash, and may never come back to purge them.
+        let again = view
+            .policy
+            .keep_deleted
+            .filter(|_| view.policy.is_shared)
+            .map(|length| length.min(Duration::from_hours(1)));
+        let is_due = match self.looks.counted.get(&pool) {
+            _ if !self.is_agent => !self.pools.is_recorded(pool, &self.ledger),
+            Some(at) if self.pools.is_ready(pool) => again.is_some_and(|pause| *at + pause <= now),
+            _ => true,
+        };
+        is_due.then(|| {
+            self.looks.counted.insert(pool, now);
+            Census {
+                pool: view.clone().into(),
+                ledger: Arc::clone(self.ledger.store()),
+                objects: Arc::clone(self.mirror.store()),
+            }
+        })
+    }
+
+    pub(super) fn take_in(&mut self, pool: PoolIndex, mut records: Vec<Record>) {
+        let is_shared = self.pools.views().get(pool).is_some_and(|view| view.policy.is_shared);
+        let known = self.ledger.clusters().unwrap_or_default();
+        records.retain(|record| {
+            let cluster = &record.spec.placement.cluster;
+            // Another cluster's data is probably in use. And work on a volume knows better than its marker.
+            let is_ours = !is_shared
+                || (known.contains(cluster)
+                    && (record.stage != Stage::Trashed
+                        || self.mirror.last_cluster() == Some(cluster)));
+            let stored = self.ledger.read(|ledger| ledger.get::<Record>(record.name().as_str()));
+            is_ours
+                && !self.running.contains_key(record.name())
+                && stored.is_ok_and(|stored| {
+                    stored.is_none_or(|stored| stored.spec.recoveries != record.spec.recoveries)
+                })
+        });
+        if records.is_empty() {
+            return;
+        }
+        log::info!("found {} volumes by their markers", records.len());
+        for record in &records {
+            self.rounds.note(record);
+        }
+        let changes: Vec<_> =
+            records.into_iter().map(|record| (record.name().clone(), Some(record))).collect();
+        if let Err(error) = self
+            .ledger
+            .update(Commit::Urgent, &changes)
+            .or_else(|_| self.ledger.update(Commit::Urgent, &changes))
+        {
+            log::error!("cannot record them: {error}");
+        }
+        self.is_shaken = true;
     }
 
     pub(super) fn looked(&mut self, pool: PoolIndex, found: Result<Observation, String>) {

@@ -9,8 +9,8 @@ use crate::agent::job::{Job, Lane, Purpose, Reading, Task};
 use crate::agent::recorder::Recurrence;
 use crate::model::{Limit, Notice, ObjectRef, Reason, Record, Stage, VolumeName, VolumePhase};
 use crate::plan::Facts;
-use crate::store::Ledger;
 use crate::store::index::LIMITED_RECORDS;
+use crate::store::{Ledger, View};
 
 /// A quota or an image is cheap to ask.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -27,24 +27,29 @@ pub struct Rounds {
 
 impl Rounds {
     pub fn new(is_agent: bool, usage_interval: Duration, ledger: &Ledger) -> Self {
-        let gauges = Gauges::default();
-        let note = |record: Record| {
-            let gauge =
-                Gauge { size: record.spec.size, limit: record.spec.limit, ..Gauge::default() };
-            gauges.lock().insert(record.spec.placement.name, gauge);
-        };
-        if is_agent
-            && let Err(error) = ledger.read(|ledger| {
-                ledger.search(&LIMITED_RECORDS, "", None).try_for_each(|record| record.map(note))
-            })
-        {
-            log::error!("cannot list the volumes that have limits: {error}");
-        }
-        Self {
-            gauges,
+        let rounds = Self {
+            gauges: Gauges::default(),
             usage_interval,
             next: is_agent.then_some(Duration::ZERO),
             under_way: BTreeMap::new(),
+        };
+        let note_all = |ledger: &View<'_>| {
+            ledger
+                .search(&LIMITED_RECORDS, "", None)
+                .try_for_each(|record| record.map(|record| rounds.note(&record)))
+        };
+        if is_agent && let Err(error) = ledger.read(note_all) {
+            log::error!("cannot list the volumes that have limits: {error}");
+        }
+        rounds
+    }
+
+    /// One with a limit is tended before anything is known of its PV.
+    pub fn note(&self, record: &Record) {
+        if record.spec.limit != Limit::None && is_in_place(record) {
+            let gauge =
+                Gauge { size: record.spec.size, limit: record.spec.limit, ..Gauge::default() };
+            self.gauges.lock().insert(record.name().clone(), gauge);
         }
     }
 
@@ -66,8 +71,7 @@ impl Rounds {
         let claim = volume.and_then(|volume| volume.claim.as_ref());
         let is_tended = |record: &&Record| {
             self.next.is_some()
-                && record.stage != Stage::Condemned
-                && (claim.is_some() || record.spec.limit != Limit::None)
+                && (claim.is_some() || (record.spec.limit != Limit::None && is_in_place(record)))
         };
         let mut gauges = self.gauges.lock();
         let Some(record) = record.as_ref().filter(is_tended) else {
@@ -169,4 +173,8 @@ impl Reconciler {
         }
         self.tend_more(lane);
     }
+}
+
+fn is_in_place(record: &Record) -> bool {
+    !matches!(record.stage, Stage::Trashed | Stage::Condemned)
 }

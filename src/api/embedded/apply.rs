@@ -75,15 +75,19 @@ impl Embedded {
 
     /// Deletes those of the objects that exist, and do not come from the config.
     pub fn delete_all(&self, keys: &[ObjectKey]) -> Result<()> {
-        self.write(Kind::Claim, Commit::Synced, |session| {
-            keys.iter().try_for_each(|key| {
-                session
-                    .store
-                    .object(key)?
-                    .filter(|old| !is_configured(old))
-                    .map_or(Ok(()), |old| session.delete(old))
+        let delete = || {
+            self.write(Kind::Claim, Commit::Urgent, |session| {
+                keys.iter().try_for_each(|key| {
+                    session
+                        .store
+                        .object(key)?
+                        .filter(|old| !is_configured(old))
+                        .map_or(Ok(()), |old| session.delete(old))
+                })
             })
-        })
+        };
+        // On a full disk the first try only moves the store to memory.
+        delete().or_else(|_| delete())
     }
 
     /// Makes the objects that come from the config be exactly these, among those of `kinds`.

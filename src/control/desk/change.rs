@@ -11,13 +11,10 @@ use crate::api::{Api, Query};
 use crate::control::protocol::{Fate, Reply};
 use crate::host::mounts;
 use crate::model::{
-    Claim, Kind, KnownPool, Object, ObjectKey, Pool, Record, Source, Typed, Volume, VolumeName,
-    VolumePhase,
+    Claim, Kind, KnownPool, Object, ObjectKey, Pool, Record, Source, Stage, Typed, Volume,
+    VolumeName, VolumePhase,
 };
-use crate::store::index::{
-    UNBOUND_CLAIMS_BY_VOLUME, VOLUMES_BY_CLAIM, VOLUMES_BY_PATH, WAITING_CLAIMS_BY_CLASS,
-    path_value,
-};
+use crate::store::index::{UNBOUND_CLAIMS_BY_VOLUME, VOLUMES_BY_CLAIM, WAITING_CLAIMS_BY_CLASS};
 
 /// How many volumes one command has the loop answer for at a time.
 const MOST_AWAITED: usize = 256;
@@ -33,7 +30,7 @@ struct Doomed {
 
 impl Desk {
     /// The loop, once it is able to act.
-    fn agent(&self) -> Result<&Handle> {
+    pub(super) fn agent(&self) -> Result<&Handle> {
         let Reach::Loop { handle, .. } = &self.reach else {
             return Err("the store is open only for reading".into());
         };
@@ -148,9 +145,7 @@ impl Desk {
         }
         self.local.delete_all(keys)?;
 
-        self.links
-            .update(keys.iter().filter(|key| key.kind == Kind::Claim))
-            .map_err(|error| format!("cannot remove a claim's link: {error}"))?;
+        let unlinked = self.links.update(keys.iter().filter(|key| key.kind == Kind::Claim));
         let troubles = self.finish(
             doomed.iter().map(|doomed| doomed.volume.as_deref().and_then(VolumeName::parse)),
         )?;
@@ -159,7 +154,7 @@ impl Desk {
                 trouble.map_or_else(|| self.fate(&doomed), |trouble| Ok(Fate::Stuck(trouble)))?;
             each(Reply::Deleted(doomed.key, fate));
         }
-        Ok(())
+        Ok(unlinked.map_err(|error| format!("cannot remove a claim's link: {error}"))?)
     }
 
     fn doom(&self, key: &ObjectKey) -> Result<Doomed> {
@@ -201,6 +196,9 @@ impl Desk {
                 (Some(Volume { source: Some(source), phase, .. }), _) => Fate::Noted(format!(
                     "volume {name} is {phase}, and its data is kept at {source}"
                 )),
+                (None, Some(record)) if record.stage == Stage::Trashed => Fate::Noted(format!(
+                    "its data is in the trash for now; to get it back: holdall recover {name}"
+                )),
                 (None, Some(record)) => Fate::Noted(format!(
                     "its data is kept at {}; to destroy it: holdall delete orphan {name}",
                     record.source
@@ -208,34 +206,6 @@ impl Desk {
                 _ => Fate::Gone,
             },
         )
-    }
-
-    pub(super) fn destroy(&self, name: VolumeName, force: bool) -> Result<()> {
-        let agent = self.agent()?;
-        let record = self.ledger.read(|ledger| ledger.get::<Record>(name.as_str()))?;
-        let source =
-            record.ok_or_else(|| format!("{name} was not found in {}", self.store_name))?.source;
-        let user = self.objects()?.read(|view| {
-            view.search(&VOLUMES_BY_PATH, &path_value(&source), None).next().transpose()
-        })?;
-        if !force {
-            self.refuse_if_mounted([(name.to_string(), source.clone())])?;
-        }
-        let order = match user {
-            None => Order::Condemn(name),
-            Some(volume) if volume.meta.name == name.as_str() && volume.awaits_deletion() => {
-                Order::Finish(name)
-            }
-            Some(volume) => {
-                return Err(format!(
-                    "{} points into {source}; delete that first",
-                    volume.object_key()
-                )
-                .into());
-            }
-        };
-        agent.order(order).wait()?;
-        Ok(self.local.sync()?)
     }
 
     pub(super) fn lose_pool(&self, name: String) -> Result<()> {
@@ -262,7 +232,10 @@ impl Desk {
         Ok(agent.order(Order::LosePool(name)).wait()?)
     }
 
-    fn refuse_if_mounted(&self, sources: impl IntoIterator<Item = (String, Source)>) -> Result<()> {
+    pub(super) fn refuse_if_mounted(
+        &self,
+        sources: impl IntoIterator<Item = (String, Source)>,
+    ) -> Result<()> {
         let directories: Vec<_> = sources
             .into_iter()
             .filter_map(|(name, source)| self.locator.directory(&name, &source))

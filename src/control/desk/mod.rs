@@ -1,12 +1,14 @@
 //! Answers the requests of commands: the same way inside the agent and inside a command.
 
 mod change;
+mod leftovers;
 mod pools;
 mod read;
 mod usage;
 
 use std::sync::Arc;
 
+pub use self::pools::unless_hung;
 use super::links::Links;
 use super::locator::Locator;
 use super::protocol::{Counter, Reply, Request};
@@ -51,7 +53,9 @@ impl Counter for Desk {
         let answered = match request {
             Request::About => self.about().map(Reply::About).map(each),
             Request::List(query) => self.list(&query, each),
-            Request::Leftovers(stage) => self.leftovers(stage, each),
+            Request::Leftovers => self.leftovers(each),
+            Request::Recover(record, claim) => self.recover(record, claim),
+            Request::Allot(claim) => self.allot(*claim, each),
             Request::Usage(volumes, patience) => self.usage(&volumes, patience, each),
             Request::User(directory) => mounts::user_of(self.backends.node_root(), &directory)
                 .map(|user| user.into_iter().for_each(|user| each(Reply::User(user.to_string()))))
@@ -70,7 +74,7 @@ impl Counter for Desk {
             Request::Apply(objects) => self.apply(objects, each),
             Request::Consume(claim) => self.consume(claim, each),
             Request::Delete { keys, force } => self.delete(&keys, force, each),
-            Request::Destroy { name, force } => self.destroy(name, force),
+            Request::Destroy { record, force } => self.destroy(record, force),
             Request::LosePool(name) => self.lose_pool(name),
         };
         answered.map_err(|error| error.to_string())

@@ -27,7 +27,8 @@ pub fn unless_hung<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static)
 }
 
 /// A pool, and the means to look at it if this process has them.
-type Subject = (Pool, Option<(PoolView, Arc<dyn Backend>)>);
+type Subject = (Pool, Option<Means>);
+type Means = (PoolView, Arc<dyn Backend>);
 
 impl Desk {
     pub(super) fn list_pools(&self, query: &Query, each: Replies<'_>) -> Result<()> {
@@ -47,28 +48,52 @@ impl Desk {
     pub(super) fn examine(&self, each: Replies<'_>) -> Result<()> {
         let mut subjects = self.recorded(&Query::all(Kind::Pool))?;
         let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
-        for class in self.all::<Class>(&Query::all(Kind::Class))? {
-            if let Ok(Intent { target: Target::Export(export), .. }) =
-                intent(&class, &self.provisioners)
-                && !self.backends.configured().iter().any(|pool| pool.serves(&export))
-            {
-                let (mut view, backend) = self.backends.of_export(export);
-                view.policy.mount_options = class.mount_options;
-                let id = known
-                    .iter()
-                    .find(|pool| pool.root == view.root && !pool.is_lost)
-                    .map(|pool| pool.id.clone());
-                let meta = Meta::named("", &format!("of class {}", class.meta.name));
-                subjects.push((
-                    Pool { meta, location: view.root.to_string(), id, ..Pool::default() },
-                    Some((view, backend)),
-                ));
-            }
+        for (class, (view, backend)) in self.exports_of_classes()? {
+            let id = known
+                .iter()
+                .find(|pool| pool.root == view.root && !pool.is_lost)
+                .map(|pool| pool.id.clone());
+            let meta = Meta::named("", &format!("of class {class}"));
+            subjects.push((
+                Pool { meta, location: view.root.to_string(), id, ..Pool::default() },
+                Some((view, backend)),
+            ));
         }
         for (pool, concerns) in look_at(subjects, true) {
             each(Reply::Examined(Box::new(pool), concerns));
         }
         Ok(())
+    }
+
+    fn exports_of_classes(&self) -> Result<Vec<(String, Means)>> {
+        let open = |class: Class| {
+            let Ok(Intent { target: Target::Export(export), .. }) =
+                intent(&class, &self.provisioners)
+            else {
+                return None;
+            };
+            let (mut view, backend) =
+                (!self.backends.configured().iter().any(|pool| pool.serves(&export)))
+                    .then(|| self.backends.of_export(export))?;
+            view.policy.mount_options = class.mount_options;
+            Some((class.meta.name, (view, backend)))
+        };
+        Ok(self.all(&Query::all(Kind::Class))?.into_iter().filter_map(open).collect())
+    }
+
+    /// Those of this node's config, and the exports that classes name.
+    pub(super) fn every_pool(&self) -> Result<Vec<Means>> {
+        let mut pools: Vec<_> = self
+            .recorded(&Query::all(Kind::Pool))?
+            .into_iter()
+            .filter_map(|(_, means)| means)
+            .collect();
+        for (_, (view, backend)) in self.exports_of_classes()? {
+            if !pools.iter().any(|(other, _)| other.root == view.root) {
+                pools.push((view, backend));
+            }
+        }
+        Ok(pools)
     }
 
     /// One that this process's config does not have stays as it was recorded.
@@ -98,7 +123,7 @@ impl Desk {
 fn look_at(subjects: Vec<Subject>, should_examine: bool) -> Vec<(Pool, Vec<Concern>)> {
     let start = |(pool, means): Subject| {
         let expect = pool.id.clone().map_or(Expect::Existing, Expect::Known);
-        let look = |(view, backend): (PoolView, Arc<dyn Backend>)| {
+        let look = |(view, backend): Means| {
             (view, unless_hung(move || look(&*backend, &expect, should_examine)))
         };
         (pool, means.map(look))

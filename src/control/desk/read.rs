@@ -10,11 +10,10 @@ use crate::api::kube::KubeApi;
 use crate::api::{Api, ApiError, Change, Query};
 use crate::control::protocol::{About, Place, Reply};
 use crate::model::{
-    Claim, ClaimPhase, Event, Freshness, Kind, Limit, Object, ObjectKey, Provisioners, Record,
-    Source, Stage, Typed, Volume,
+    Claim, ClaimPhase, Event, Freshness, Kind, Limit, Object, ObjectKey, Provisioners, Source,
+    Typed, Volume,
 };
 use crate::plan::waiting;
-use crate::store::index::RECORDS_BY_STAGE;
 use crate::store::{ONLY_ROW, Store};
 
 pub fn status(handle: &Handle) -> Result<Status> {
@@ -100,23 +99,6 @@ impl Desk {
             Reach::Loop { handle, .. } => Ok(status(handle)?.objects),
             Reach::Direct { store, .. } => Ok(Arc::clone(store)),
         }
-    }
-
-    pub(super) fn leftovers(&self, stage: Stage, each: Replies<'_>) -> Result<()> {
-        let mut records: Vec<Record> = self
-            .ledger
-            .read(|ledger| ledger.find(&RECORDS_BY_STAGE, &stage.to_string()).collect())?;
-        if stage == Stage::Condemned {
-            for volume in self.all::<Volume>(&Query::all(Kind::Volume))? {
-                if volume.awaits_deletion() && volume.meta.is_terminating() {
-                    records.extend(
-                        self.ledger.read(|ledger| ledger.get::<Record>(&volume.meta.name))?,
-                    );
-                }
-            }
-        }
-        records.into_iter().map(Box::new).map(Reply::Record).for_each(each);
-        Ok(())
     }
 
     /// Where a claim's data is on this node, or why it is not. `trouble` is what the loop has just said.

@@ -59,6 +59,7 @@ impl Volume<'_> {
             let workshop = tree::at_new(self.top(), &self.paths.workshop, PRIVATE_MODE, make)?;
             tree::lock(&*workshop)?;
             contents.put(self.top(), &self.paths.data, &self.paths.workshop.join(DRAFT))?;
+            drop(workshop);
             self.clear_workshop()?;
         } else {
             contents.put_empty(self.top(), &self.paths.data)?;
@@ -122,6 +123,9 @@ impl Volume<'_> {
 
     /// Removes what an unfinished clone or import has left.
     pub(super) fn clear_workshop(&self) -> io::Result<()> {
+        // An import may be at work in there.
+        let workshop = tree::found(tree::open(self.top(), &self.paths.workshop))?;
+        workshop.as_deref().map(tree::lock).transpose()?;
         tree::found(tree::at(self.top(), &self.paths.workshop, |parent, name| {
             purge(parent, name, &|| true)
         }))
@@ -140,6 +144,8 @@ impl Contents<'_> {
                 parent.make_directory(name)?;
                 let root = parent.open(name)?;
                 self.enrol(&*root)?;
+                // An archive need not list its root.
+                root.set_access(Access::OPEN)?;
                 fill(&*root)?;
                 // Unless it is asked for, the root keeps the owner and mode that came with its contents.
                 if self.access != Access::OPEN {

@@ -4,6 +4,7 @@
 //! a finished volume needs, and a directory's name holds its PV's, which is never used again.
 //! Where a dialect does use one again, a tombstone stands in for that; see `reuse`.
 
+mod keep;
 mod make;
 mod remove;
 mod reuse;
@@ -106,6 +107,7 @@ impl<'a> Volume<'a> {
         Ok(match standing {
             _ if self.is_buried()? => Ok(Presence::Gone),
             Standing::Marked(terms) if has_data => Ok(Presence::Present(terms.on_delete)),
+            _ if self.is_directory(&self.paths.kept)? => Ok(Presence::Kept),
             _ if self.root.holds(&self.paths.trash)?
                 || self.root.holds(&self.paths.trash_marker)? =>
             {
@@ -122,6 +124,12 @@ impl<'a> Volume<'a> {
             Standing::Unmarked { .. } if has_data => Err(UNMARKED.to_owned()),
             Standing::Marked(_) | Standing::Unmarked { .. } => Ok(Presence::Gone),
         })
+    }
+
+    fn is_directory(&self, path: &Path) -> io::Result<bool> {
+        Ok(tree::unless(ErrorKind::NotADirectory, tree::found(tree::open(self.top(), path)))?
+            .flatten()
+            .is_some())
     }
 
     fn has_data(&self) -> io::Result<bool> {
@@ -187,9 +195,15 @@ impl<'a> Volume<'a> {
             accepted!(self.hold(&image)?);
             image.grow(size)?;
         }
+        self.rewrite_marker(&|fields| marker::resize(fields, size)).map(Ok)
+    }
+
+    fn rewrite_marker(&self, change: &dyn Fn(&mut marker::Fields)) -> io::Result<()> {
         let text = tree::at(self.top(), &self.paths.marker, |parent, name| parent.read_file(name))?;
-        self.root.replace_marker(&self.paths.marker, &marker::resized(&text, size)?)?;
-        self.sync_parents(&[&self.paths.marker]).map(Ok)
+        let mut fields = serde_json::from_slice(&text)?;
+        change(&mut fields);
+        self.root.replace_marker(&self.paths.marker, &fields)?;
+        self.sync_parents(&[&self.paths.marker])
     }
 
     fn sync_parents(&self, paths: &[&Path]) -> io::Result<()> {

@@ -17,7 +17,7 @@ use crate::pool::{Presence, Progress, parents};
 
 impl<'a> Volume<'a> {
     /// Ends the limit. While the result is held, no one mounts the image again.
-    fn lift_limit(&self, terms: &Terms) -> io::Result<Option<Image<'a>>> {
+    pub(super) fn lift_limit(&self, terms: &Terms) -> io::Result<Option<Image<'a>>> {
         if terms.limit == Limit::None {
             return Ok(None);
         }
@@ -73,6 +73,7 @@ impl<'a> Volume<'a> {
 
     pub fn archive(&self) -> Refusable<()> {
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+        self.expire()?;
         let presence = accepted!(self.presence()?);
         let (terms, _held) = match (self.standing()?, presence) {
             (Standing::Marked(terms), _) if !self.is_buried()? => {
@@ -83,14 +84,10 @@ impl<'a> Volume<'a> {
         // By way of the trash, since only the name there is fenced against an agent that wakes late.
         let is_by_trash = self.placement.is_reusable() || matches!(presence, Presence::Trashed(_));
         if is_by_trash && terms.is_some() && presence != Presence::Gone {
-            self.move_to_trash(false)?;
+            self.move_to_trash(trash, false)?;
         }
         let from = if is_by_trash { trash } else { data };
-        if presence != Presence::Gone
-            && tree::unless(ErrorKind::NotADirectory, tree::found(tree::open(self.top(), from)))?
-                .flatten()
-                .is_some()
-        {
+        if presence != Presence::Gone && self.is_directory(from)? {
             let is_dialect = self.placement.is_reusable()
                 || terms.is_some_and(|terms| terms.provenance != Provenance::Own);
             let archive = self.free_archive_path(is_dialect)?;
@@ -105,7 +102,7 @@ impl<'a> Volume<'a> {
     }
 
     /// A move to another parent writes to the directory itself. It is opened up only for that moment.
-    fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
+    pub(super) fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
         if tree::unless(ErrorKind::PermissionDenied, self.top().rename(from, to))?.is_some() {
             return Ok(());
         }
@@ -137,6 +134,7 @@ impl<'a> Volume<'a> {
         if self.is_buried()? {
             return Ok(Ok(Progress::Finished));
         }
+        self.expire()?;
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
         let (is_marked, _held) = match self.standing()? {
             Standing::Marked(terms) => (true, self.lift_limit(&terms)?),
@@ -147,7 +145,7 @@ impl<'a> Volume<'a> {
             !self.placement.is_reusable() && self.root.holds(trash)? && self.root.holds(data)?;
         let is_in_place = is_marked
             && (is_blocked
-                || match self.move_to_trash(true) {
+                || match self.move_to_trash(trash, true) {
                     // Even a rename can need a new block. The terminating PV is then the only record.
                     Err(error)
                         if matches!(
@@ -168,6 +166,7 @@ impl<'a> Volume<'a> {
                 return Ok(Ok(Progress::Unfinished));
             }
         }
+        self.clear_workshop()?;
         self.bury()?;
         self.sync_parents(&[trash])?;
         let markers: Vec<_> = [Some(trash_marker), is_in_place.then_some(marker)]
@@ -179,8 +178,8 @@ impl<'a> Volume<'a> {
     }
 
     /// Data that is going to be kept keeps its mode.
-    fn move_to_trash(&self, is_doomed: bool) -> io::Result<()> {
-        let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+    pub(super) fn move_to_trash(&self, trash: &Path, is_doomed: bool) -> io::Result<()> {
+        let Paths { data, marker, trash_marker, .. } = &self.paths;
         tree::at_new(self.top(), trash, PRIVATE_MODE, |_, _| Ok(()))?;
         if is_doomed {
             let unlocked = tree::at(self.top(), data, |parent, name| parent.open_to_remove(name));
@@ -192,7 +191,7 @@ impl<'a> Volume<'a> {
     }
 
     /// The data must be gone for good before its markers are, or a power cut would leak it unseen.
-    fn forget(&self, markers: &[&Path]) -> io::Result<()> {
+    pub(super) fn forget(&self, markers: &[&Path]) -> io::Result<()> {
         self.sync_parents(&[&self.paths.data])?;
         markers.iter().try_for_each(|marker| self.root.remove_marker(marker))?;
         self.sync_parents(markers)?;

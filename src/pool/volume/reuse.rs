@@ -30,12 +30,16 @@ impl Volume<'_> {
 
     /// Says whether the tombstone names `heir`, whoever laid it.
     fn lay_tombstone(&self, paths: &Paths, heir: &str) -> io::Result<bool> {
-        tree::at_new(self.top(), &paths.trash, PRIVATE_MODE, |trash, name| {
-            tree::unless(ErrorKind::AlreadyExists, trash.create_file(name, heir.as_bytes()))?;
-            trash.sync()?;
-            // An empty one was cut short, or its volume's marker has come back with a backup.
-            Ok([heir.as_bytes(), b""].contains(&&*trash.read_file(name)?))
-        })
+        let lay = |path| {
+            tree::at_new(self.top(), path, PRIVATE_MODE, |trash, name| {
+                tree::unless(ErrorKind::AlreadyExists, trash.create_file(name, heir.as_bytes()))?;
+                trash.sync()?;
+                // An empty one was cut short, or its volume's marker has come back with a backup.
+                Ok([heir.as_bytes(), b""].contains(&&*trash.read_file(name)?))
+            })
+        };
+        lay(&paths.kept)?;
+        lay(&paths.trash)
     }
 
     /// Takes the path over from the volume that `spec` replaces. Gives any other that still has it.

@@ -1,0 +1,99 @@
+//! `holdall recover`.
+
+use std::fmt::Write;
+
+use super::output::note;
+use super::session::Session;
+use super::target::parse_claim;
+use super::{Context, Failure, Result, conclude};
+use crate::api::Query;
+use crate::control::protocol::{Leftover, Request};
+use crate::model::{Claim, ClaimRef, Stage};
+use crate::store::Intent;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Orphans, or volumes in the trash
+    #[arg(value_name = "NAME", required_unless_present = "all", conflicts_with = "all")]
+    names: Vec<String>,
+    /// Every orphan
+    #[arg(long)]
+    all: bool,
+    /// Reserve the volume for this claim, instead of for its old one
+    #[arg(long, value_name = "NS/NAME", value_parser = parse_claim, conflicts_with = "all")]
+    claim: Option<ClaimRef>,
+    /// Take data on shared storage from this cluster, which must be gone for good
+    #[arg(long, value_name = "ID")]
+    from_cluster: Option<String>,
+    /// Only say what would be done
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+    if arguments.claim.is_some() && arguments.names.len() > 1 {
+        return Err(Failure::Usage("--claim is for one volume".to_owned()));
+    }
+    let (mut report, mut problems) = (String::new(), Vec::new());
+    context.session(if arguments.dry_run { Intent::Read } else { Intent::Write }, |session| {
+        let chosen = choose(session, arguments)?;
+        for Leftover { record, .. } in &chosen {
+            let (name, claim) = (record.name(), arguments.claim.as_ref().unwrap_or(&record.spec.claim));
+            let key = claim.key();
+            let has_twin = chosen.iter().any(|other| other.record.name() != name && other.record.spec.claim.key() == key);
+            let recovered = match () {
+                () if has_twin => Err(format!("several volumes were {key}'s; name the one to recover").into()),
+                () if claim.name.is_empty() => Err("it had no claim; use --claim".to_owned().into()),
+                () if arguments.dry_run => Ok(Vec::new()),
+                () => session.ask(Request::Recover(record.clone().into(), claim.clone())),
+            };
+            match recovered {
+                Ok(_) => _ = writeln!(report, "persistentvolume/{name} {}reserved for {}", if arguments.dry_run { "would be " } else { "" }, key.path()),
+                Err(Failure::Work(why)) => problems.push(format!("{name}: {}", why.join(" "))),
+                Err(other) => return Err(other),
+            }
+            let bound = session.all::<Claim>(Query::one(&key))?.pop().and_then(|claim| claim.volume_name);
+            if let Some(other) = bound.filter(|other| other != name.as_str()) {
+                note(format_args!("note: {key} is bound to {other}; delete the claim and make it again to get this volume"));
+            }
+        }
+        Ok(())
+    })?;
+    conclude(&report, problems)
+}
+
+fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>> {
+    let (mut all, from) = (session.leftovers()?, arguments.from_cluster.as_deref());
+    if !arguments.all {
+        let named = |name: &String| {
+            let position = all.iter().position(|found| {
+                found.record.name().as_str() == name && found.record.stage != Stage::Condemned
+            });
+            let found = all.swap_remove(
+                position.ok_or_else(|| session.not_found(format_args!("orphan {name:?}")))?,
+            );
+            found.check_cluster(from).map(|()| found).map_err(Failure::from)
+        };
+        return arguments.names.iter().map(named).collect();
+    }
+    all.retain(|found| !found.is_trash);
+    let foreign = all.extract_if(.., |found| found.check_cluster(from).is_err()).count();
+    if foreign > 0 {
+        note(format_args!(
+            "note: {foreign} of another cluster's volumes are left alone; see holdall get orphans, and --from-cluster"
+        ));
+    }
+    // What a claim's owner gave up earlier does not compete with what was lost.
+    let lost: Vec<_> = all
+        .iter()
+        .filter(|found| !found.record.spec.is_released)
+        .map(|found| found.record.spec.claim.key())
+        .collect();
+    all.retain(|found| {
+        !found.record.spec.is_released || !lost.contains(&found.record.spec.claim.key())
+    });
+    if all.is_empty() {
+        note(format_args!("No orphans to recover in {}", session.about.store));
+    }
+    Ok(all)
+}

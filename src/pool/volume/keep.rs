@@ -1,0 +1,76 @@
+//! Data that stays in the trash for a while, and bringing data back.
+//!
+//! Kept data has a name of its own there. Recovering and expiring each begin by renaming it, so only one
+//! of them gets it, and nothing half purged is ever recovered.
+
+use std::io;
+
+use super::{Refusable, Standing, VANISHED, Volume, accepted};
+use crate::model::VolumeSpec;
+use crate::pool::limit::quota::Quota;
+use crate::pool::root::{Mark, Paths};
+use crate::pool::{Presence, marker, parents};
+
+impl Volume<'_> {
+    pub fn keep(&self) -> Refusable<()> {
+        if !matches!(accepted!(self.presence()?), Presence::Present(_) | Presence::Kept) {
+            return Ok(Ok(()));
+        }
+        if let Standing::Marked(terms) = self.standing()? {
+            let _held = self.lift_limit(&terms)?;
+            self.move_to_trash(&self.paths.kept, false)?;
+        }
+        self.forget(&[]).map(Ok)
+    }
+
+    pub fn expire(&self) -> io::Result<()> {
+        let Paths { kept, trash, .. } = &self.paths;
+        if self.is_directory(kept)? {
+            self.top().rename(kept, trash)?;
+        }
+        Ok(())
+    }
+
+    pub fn amend(&self, spec: &VolumeSpec) -> Refusable<()> {
+        match accepted!(self.presence()?) {
+            Presence::Present(_) => {}
+            Presence::Kept => accepted!(self.take_back()?),
+            Presence::Trashed(_) => return Ok(Err("is being destroyed".to_owned())),
+            Presence::Gone => return Ok(Err(VANISHED.to_owned())),
+        }
+        if self.root.holds(&self.paths.trash_marker)? {
+            let (terms, directory) = accepted!(self.present()?);
+            if let Some(project) = terms.project {
+                Quota::of(self.top())?.limit(project, spec.size)?;
+                Quota::enrol(&*directory, project)?;
+            }
+            self.root.remove_marker(&self.paths.trash_marker)?;
+        }
+        self.rewrite_marker(&|fields| marker::amend(fields, spec)).map(Ok)
+    }
+
+    fn take_back(&self) -> Refusable<()> {
+        let Paths { data, marker, kept, trash_marker, .. } = &self.paths;
+        let standing = self.standing()?;
+        if matches!(standing, Standing::Refused(_)) || self.has_data()? {
+            return Ok(Err(
+                "has been given to another volume since; delete that one first".to_owned()
+            ));
+        }
+        let making = self.lock_parents();
+        parents::make(self.top(), self.placement, self.commons.is_shared)?;
+        drop(making);
+        if let (Standing::Unmarked { is_torn }, Mark::Of(trashed)) =
+            (standing, self.root.mark(trash_marker)?)
+        {
+            if is_torn {
+                self.root.replace_marker(marker, &trashed)
+            } else {
+                self.root.write_marker(marker, &trashed)
+            }?;
+        }
+        self.sync_parents(&[marker])?;
+        self.move_directory(kept, data)?;
+        self.sync_parents(&[data, kept]).map(Ok)
+    }
+}

@@ -1,0 +1,104 @@
+//! Opening a redb file, or a copy of it in memory while its disk takes no writes.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use redb::backends::{FileBackend, InMemoryBackend};
+use redb::{
+    Builder, Database, Durability, ReadableDatabase, ReadableTable, StorageBackend, TableHandle,
+};
+
+use super::transaction::definition;
+use super::{Result, StoreError};
+use crate::host::state;
+
+/// redb's default is 1 GiB. The kernel's page cache does the rest, and gives it back under pressure.
+const CACHE_BYTES: usize = 256 * 1024;
+
+fn builder() -> Builder {
+    let mut builder = Database::builder();
+    // Without the check, a damaged file can abort the process or return wrong data.
+    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
+    builder
+}
+
+pub fn open(path: &Path) -> Result<Database> {
+    let is_new = !path.exists();
+    let file = state::open_private(path).map_err(StoreError::opening(path))?;
+    let database = builder()
+        .create_with_backend(FileBackend::new(file))
+        .map_err(|error| explain(path, error.into()))?;
+    if is_new {
+        state::sync_parent(path).map_err(StoreError::opening(path))?;
+    }
+    Ok(database)
+}
+
+/// What the file at `path` held at its last sync. With no path it is empty.
+pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
+    let (backend, name) = (InMemoryBackend::new(), path.unwrap_or("memory".as_ref()));
+    let load = |path| {
+        let bytes = std::fs::read(path)?;
+        backend
+            .set_len(bytes.len() as u64)
+            .and_then(|()| backend.write(0, &bytes))
+            .map_err(io::Error::other)
+    };
+    path.map(load).transpose().map_err(StoreError::opening(name))?;
+    builder().create_with_backend(backend).map_err(|error| explain(name, error.into()))
+}
+
+/// Puts a copy of `database` in place of the file. A power cut leaves the old one or the new one.
+pub fn write_back(database: &Database, path: &Path) -> Result<()> {
+    let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(path));
+    let _ = std::fs::remove_file(&aside);
+    let copied =
+        open(&aside).and_then(|copy| copy_tables(database, &copy).map_err(StoreError::database));
+    copied.inspect_err(|_| drop(std::fs::remove_file(&aside)))?;
+    std::fs::rename(&aside, path).and_then(|()| state::sync_parent(path)).map_err(opening)
+}
+
+fn copy_tables(from: &Database, to: &Database) -> std::result::Result<(), redb::Error> {
+    let (reading, mut writing) = (from.begin_read()?, to.begin_write()?);
+    for handle in reading.list_tables()? {
+        let mut copy = writing.open_table(definition(handle.name()))?;
+        for entry in reading.open_table(definition(handle.name()))?.iter()? {
+            let (key, value) = entry?;
+            copy.insert(key.value(), value.value())?;
+        }
+    }
+    writing.set_durability(Durability::Immediate)?;
+    Ok(writing.commit()?)
+}
+
+fn explain(path: &Path, error: redb::Error) -> StoreError {
+    let is_garbled = |error: &io::Error| {
+        matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof)
+    };
+    match error {
+        redb::Error::DatabaseAlreadyOpen => {
+            StoreError::Busy { path: path.to_owned(), holder: None }
+        }
+        redb::Error::Io(source) if !is_garbled(&source) => {
+            StoreError::Open { path: path.to_owned(), source: source.into() }
+        }
+        error => StoreError::Corrupt { path: path.to_owned(), source: error.into() },
+    }
+}
+
+/// Whether the disk is full or read-only, so that reading it may still work.
+pub fn takes_no_writes(error: &StoreError) -> bool {
+    let (StoreError::Open { source, .. } | StoreError::Database(source)) = error else {
+        return false;
+    };
+    let cause = match source.downcast_ref() {
+        Some(redb::Error::Io(cause)) => Some(cause),
+        _ => source.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| {
+        matches!(
+            cause.kind(),
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::ReadOnlyFilesystem
+        )
+    })
+}

@@ -1,0 +1,249 @@
+//! Getting data back: from orphans, the trash, a stream, and a store that is damaged or too new.
+
+use std::fs;
+use std::os::unix::fs::{FileExt, MetadataExt, symlink};
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::node::{Node, claim, eventually, finish, has_data, with};
+
+fn disk(settings: &str) -> Node {
+    let node = Node::with_disk();
+    node.configure(&format!("[pools.ssd]\npath = 'ssd'\nreserve = 0\n{settings}"));
+    node
+}
+
+fn reflash(node: &Node) {
+    fs::remove_dir_all(node.path("state")).unwrap();
+}
+
+#[test]
+fn after_a_reflash_a_claim_waits_for_its_old_data_until_that_is_recovered() {
+    let node = disk("");
+    let directory = node.with_data(claim("db"));
+    reflash(&node);
+    let orphan = node.items("orphans").remove(0);
+    assert_eq!((&orphan["claim"]["name"], &orphan["status"]), (&json!("db"), &json!("Lost")));
+
+    node.apply(&[claim("db")]).fails(1, "holdall recover pvc-");
+    assert!(node.run("recover --all --dry-run").ok().contains("would be reserved for default/db"));
+    assert!(node.names("pv").is_empty());
+    node.run("recover --all").ok();
+    assert!(node.run("path db").path() == directory && has_data(&directory));
+    assert_eq!(node.items("pv")[0]["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    assert!(node.names("orphans").is_empty());
+}
+
+#[test]
+fn on_orphan_can_recover_at_once_or_start_anew() {
+    for (policy, is_same) in [("recover", true), ("new", false)] {
+        let node = disk(&format!("on_orphan = '{policy}'"));
+        let directory = node.with_data(claim("db"));
+        reflash(&node);
+        assert_eq!(node.apply(&[claim("db")]).path() == directory, is_same, "{policy}");
+        assert!(has_data(&directory));
+    }
+}
+
+#[test]
+fn data_that_its_owner_gave_up_holds_no_claim_even_after_a_reflash() {
+    let node = disk("[classes.kept]\ndefault = true\nreclaim_policy = 'Retain'");
+    let directory = node.with_data(claim("db"));
+    node.run("delete claim db").ok();
+    node.run(&format!("delete pv {}", node.names("pv")[0])).ok();
+    reflash(&node);
+    assert_ne!(node.apply(&[claim("db")]).path(), directory);
+    node.run(&format!("recover {} --claim default/old", node.names("orphans")[0])).ok();
+    assert_eq!(node.apply(&[claim("old")]).path(), directory);
+}
+
+#[test]
+fn a_deleted_claim_can_be_undone_until_its_time_in_the_trash_is_over() {
+    let node = disk("keep_deleted = '1h'");
+    let directory = node.with_data(claim("db"));
+    assert!(
+        node.run("delete claim db").stderr.contains("holdall recover pvc-") && !directory.exists()
+    );
+    let name = node.names("trash").remove(0);
+    node.run(&format!("recover {name}")).ok();
+    assert!(node.apply(&[claim("db")]).path() == directory && has_data(&directory));
+
+    for name in ["early", "late"] {
+        node.with_data(claim(name));
+        node.run(&format!("delete claim {name}")).ok();
+    }
+    node.run(&format!("delete trash {}", node.names("trash")[0])).ok();
+    assert_eq!(node.names("trash").len(), 1);
+    node.configure("[pools.ssd]\npath = 'ssd'\nkeep_deleted = '2s'");
+    let _agent = node.start_agent();
+    eventually(|| node.names("trash").is_empty());
+    let trash = fs::read_dir(node.path("ssd/.holdall/trash")).unwrap();
+    assert!(
+        trash.flatten().all(|cluster| fs::read_dir(cluster.path()).unwrap().count() == 0)
+            && has_data(&directory)
+    );
+}
+
+#[test]
+fn a_damaged_ledger_is_set_aside_and_its_claims_come_back() {
+    let damages: [fn(&fs::File); 3] = [
+        |file| file.set_len(0).unwrap(),
+        |file| file.set_len(9000).unwrap(),
+        |file| {
+            file.write_all_at(
+                &vec![7; usize::try_from(file.metadata().unwrap().len()).unwrap() - 512],
+                512,
+            )
+            .unwrap()
+        },
+    ];
+    for (index, damage) in damages.into_iter().enumerate() {
+        let node = disk("");
+        let directory = node.with_data(claim("db"));
+        damage(&fs::File::options().write(true).open(node.path("state/ledger.redb")).unwrap());
+        fs::rename(node.path("ssd"), node.path("away")).unwrap();
+        node.apply(&[claim("db")]).fails(2, "cannot be rebuilt yet");
+        fs::rename(node.path("away"), node.path("ssd")).unwrap();
+        assert_eq!(
+            [node.run("path db").path(), node.apply(&[claim("db")]).path()],
+            [&*directory; 2],
+            "{index}"
+        );
+        assert!(
+            has_data(&directory)
+                && node.path("state/ledger.redb.damaged-1").exists() == (index > 0)
+        );
+    }
+}
+
+#[test]
+fn the_store_of_a_later_release_is_left_untouched_and_its_volumes_stay_usable() {
+    let node = disk("");
+    let [known, unknown] = ["db", "new"].map(|name| node.with_data(claim(name)));
+    let edit = |path, old: &str, new: &str| {
+        let text = fs::read_to_string(&path).unwrap();
+        assert!(text.contains(old));
+        fs::write::<std::path::PathBuf, _>(path, text.replace(old, new)).unwrap();
+    };
+    let marker = |volume: &std::path::Path| {
+        node.path("ssd/.holdall/markers/volumes").join(volume.file_name().unwrap())
+    };
+    edit(node.path("state/store.json"), r#""format":1"#, r#""format":2,"more":true"#);
+    edit(marker(&known), r#""layout""#, r#""later": [1], "layout""#);
+    edit(marker(&unknown), r#""layout": "directory""#, r#""layout": "later""#);
+    fs::write(node.path("state/ledger.redb"), "of another kind altogether").unwrap();
+
+    assert!(node.run("path db").path() == known && has_data(&node.path("state/claims/default/db")));
+    node.apply(&[
+        with(claim("db"), &[("spec.resources.requests.storage", json!("2Mi"))]),
+        claim("more"),
+    ])
+    .ok();
+    assert!(fs::read_to_string(marker(&known)).unwrap().contains("later") && has_data(&unknown));
+    assert_eq!(
+        fs::read_to_string(node.path("state/ledger.redb")).unwrap(),
+        "of another kind altogether"
+    );
+}
+
+#[test]
+fn a_second_agent_on_the_same_pool_is_refused_with_the_name_of_the_first() {
+    let (first, second) = (disk(""), Node::new(""));
+    first.with_data(claim("db"));
+    let agent = first.start_agent();
+    second.configure(&format!("[pools.ssd]\npath = '{}'", first.path("ssd").display()));
+    second.run("run").fails(1, &format!("in use by process {}", agent.0.id()));
+    drop(agent);
+    second.apply(&[claim("other")]).ok();
+}
+
+fn import(node: &Node, arguments: &str, stream: &[u8]) -> crate::node::Output {
+    fs::write(node.path("stream"), stream).unwrap();
+    let output = node
+        .command(&format!("import {arguments}"))
+        .stdin(fs::File::open(node.path("stream")).unwrap())
+        .output()
+        .unwrap();
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    crate::node::Output {
+        code: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+fn listing(directory: &std::path::Path) -> String {
+    let script = "cd \"$0\" && find . -printf '%P %y %m %U %n %T@ %l\\n' | sort && find . -type f -exec cksum {} + | sort";
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", script])
+        .arg(directory)
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped());
+    finish(command, "").ok()
+}
+
+#[test]
+fn an_exported_volume_is_imported_whole_and_a_cut_stream_not_at_all() {
+    let (old, new) = (disk(""), disk(""));
+    let source = old.with_data(claim("db"));
+    let deep = source.join("d".repeat(200)).join("é\n".repeat(40));
+    fs::create_dir_all(&deep)
+        .and_then(|()| fs::hard_link(source.join("data"), deep.join("twin")))
+        .unwrap();
+    symlink("/etc//./passwd", source.join("out"))
+        .and_then(|()| symlink("x/".repeat(100), source.join("long")))
+        .unwrap();
+    fs::File::create(source.join("sparse")).unwrap().write_all_at(b"end", 1 << 26).unwrap();
+    let has_attributes = rustix::fs::setxattr(
+        source.join("data"),
+        "user.a",
+        b"1\n2",
+        rustix::fs::XattrFlags::empty(),
+    )
+    .is_ok();
+    let stream = old.command("export db").output().unwrap().stdout;
+    assert!((4096..1 << 20).contains(&stream.len()));
+
+    for length in [0, 700, 2048, stream.len() - 1024] {
+        assert_ne!(import(&new, "--claim default/db", &stream[..length]).code, 0, "{length}");
+        assert!(new.names("orphans").is_empty() && new.names("pv").is_empty());
+    }
+    import(&new, "--claim default/db", &stream).ok();
+    let copy = new.apply(&[claim("db")]).path();
+    assert_eq!(listing(&copy), listing(&source));
+    assert!(copy.join("sparse").metadata().unwrap().blocks() < 1024);
+    assert_eq!(
+        rustix::fs::getxattr(copy.join("data"), "user.a", &mut [0; 8][..]).ok(),
+        has_attributes.then_some(3)
+    );
+    import(&new, "--claim default/db", &stream).fails(1, "is bound");
+}
+
+#[test]
+fn tar_itself_reads_an_export_and_writes_what_import_takes_but_for_a_way_out() {
+    let node = disk("");
+    let source = node.with_data(claim("db"));
+    let tar = |arguments: &str| {
+        let output = Command::new("tar")
+            .args(arguments.split(' '))
+            .current_dir(node.path(""))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    };
+    fs::write(node.path("db.tar"), node.command("export default/db").output().unwrap().stdout)
+        .unwrap();
+    tar("-xf db.tar --one-top-level=unpacked");
+    assert!(has_data(&node.path("unpacked")));
+
+    import(&node, "--claim default/copy", &tar("-c -C unpacked data")).fails(2, "--size");
+    import(&node, "--claim default/copy --size 1Mi", &tar("-c -C unpacked data")).ok();
+    assert!(has_data(&node.apply(&[claim("copy")]).path()) && has_data(&source));
+    import(&node, "--claim default/bad --size 1Mi", &tar("-cP -C unpacked ../config.toml"))
+        .fails(1, "leads out of the volume");
+    import(&node, "--claim default/bad --size 1Mi", &tar("-cz -C unpacked data")).fails(1, "");
+    assert_eq!(fs::read_dir(node.path("ssd/volumes")).unwrap().count(), 2);
+}
