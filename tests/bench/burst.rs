@@ -1,18 +1,18 @@
 //! A burst of claims for NFS volumes, timed until all are bound.
 
 use std::collections::BTreeSet;
-use std::sync::mpsc;
 use std::thread;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::latency::Changes;
 use crate::report::{self, Report};
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, api, claims};
 use crate::support::nfs::Server;
 use crate::support::objects::{self, PROVISIONER, merged};
-use crate::support::{PATIENCE, entries, testbed, text};
+use crate::support::{entries, testbed, text};
 use crate::{NAMESPACE, NODE, SETTLE, floor, outage, purge};
 
 const CLAIMS: usize = 100;
@@ -44,9 +44,7 @@ fn until_bound(class: Value) -> f64 {
     let class = text(&class["metadata"]["name"]);
     // Lets the controller manager's rate limit fill up again.
     thread::sleep(SETTLE);
-    let (sender, changes) = mpsc::channel();
-    let mut watch = api().watch(&claims(NAMESPACE));
-    thread::spawn(move || watch.try_for_each(|change| sender.send(change)));
+    let changes = Changes::of(&claims(NAMESPACE));
 
     let start = Instant::now();
     let mut waiting: BTreeSet<_> = (0..CLAIMS).map(|number| format!("{class}-{number}")).collect();
@@ -55,7 +53,7 @@ fn until_bound(class: Value) -> f64 {
         api().create(&claims(NAMESPACE), &merged(objects::claim(name, class, NODE), &unplaced));
     }
     while !waiting.is_empty() {
-        let claim = &changes.recv_timeout(PATIENCE).expect("the burst has stalled")["object"];
+        let claim = &changes.next().1["object"];
         if claim["status"]["phase"] == "Bound" {
             waiting.remove(text(&claim["metadata"]["name"]));
         }

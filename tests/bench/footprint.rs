@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 use std::{fs, thread};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::report;
 use crate::support::agent::Agent;
 use crate::support::api::{VOLUMES, api, claims};
 use crate::support::objects::{self, FINALIZER, OWNING_NODE, PROVISIONER, merged};
-use crate::support::{control, testbed, tree};
+use crate::support::{testbed, tree};
 use crate::{HOLDALL, NAMESPACE, count};
 
 /// What follows `key:` in a file under `/proc`.
@@ -67,20 +67,30 @@ impl Activity {
     }
 }
 
-/// Fills the cluster with bound claims and volumes of holdall's class on other nodes. The
-/// controller manager would take many minutes over them, so it is stopped for good.
-pub fn crowd(pairs: u32) {
+/// Fills the cluster with bound claims and volumes. `describe` gives each one's node, and what to change in
+/// its PV. The controller manager would take many minutes over them, so it must have been stopped.
+pub fn crowd(stem: &str, pairs: u32, describe: impl Fn(u32) -> (String, Value) + Sync) {
     const WRITERS: u8 = 4;
-    control("stop", "controller-manager");
+    let pair = &|number| bound_pair(&format!("{stem}-{number}"), &describe(number));
     thread::scope(|scope| {
         for first in 0..u32::from(WRITERS) {
-            scope.spawn(move || (first..pairs).step_by(WRITERS.into()).for_each(bound_pair));
+            scope.spawn(move || (first..pairs).step_by(WRITERS.into()).for_each(pair));
         }
     });
 }
 
-fn bound_pair(number: u32) {
-    let (name, node) = (format!("other-{number}"), format!("node-{}", number % 100));
+/// As holdall makes one on another node.
+pub fn on_another_node(number: u32) -> (String, Value) {
+    let node = format!("node-{}", number % 100);
+    let owner = json!({"metadata": {"finalizers": [FINALIZER], "annotations": {
+        OWNING_NODE: node,
+        "holdall.internal/pool": "local",
+        "holdall.internal/pool-id": format!("{:032x}", number % 100),
+    }}});
+    (node, owner)
+}
+
+fn bound_pair(name: &str, (node, change): &(String, Value)) {
     let binding = json!({
         "metadata": {"annotations": {
             "pv.kubernetes.io/bind-completed": "yes",
@@ -89,15 +99,11 @@ fn bound_pair(number: u32) {
         "spec": {"volumeName": name},
     });
     let claim =
-        api().create(&claims(NAMESPACE), &merged(objects::claim(&name, HOLDALL, &node), &binding));
+        api().create(&claims(NAMESPACE), &merged(objects::claim(name, HOLDALL, node), &binding));
     let path =
         format!("/var/lib/holdall/volumes/{}_{NAMESPACE}_{name}", objects::volume_name(&claim));
-    let owner = json!({"metadata": {"name": name, "finalizers": [FINALIZER], "annotations": {
-        OWNING_NODE: node,
-        "holdall.internal/pool": "local",
-        "holdall.internal/pool-id": format!("{:032x}", number % 100),
-    }}});
-    api().create(VOLUMES, &merged(objects::volume(&claim, PROVISIONER, &path), &owner));
+    let volume = merged(objects::volume(&claim, PROVISIONER, &path), &objects::named(name));
+    api().create(VOLUMES, &merged(volume, change));
     for collection in [&claims(NAMESPACE), VOLUMES] {
         api().patch(&format!("{collection}/{name}/status"), &json!({"status": {"phase": "Bound"}}));
     }

@@ -18,22 +18,35 @@ pub struct Life {
     pub delete: Duration,
 }
 
+/// The changes to a collection from now on, each with the time at which it arrived.
+pub struct Changes(Receiver<(Instant, Value)>);
+
+impl Changes {
+    pub fn of(collection: &str) -> Self {
+        let (sender, changes) = mpsc::channel();
+        let mut watch = api().watch(collection);
+        thread::spawn(move || watch.try_for_each(|change| sender.send((Instant::now(), change))));
+        Self(changes)
+    }
+
+    #[track_caller]
+    pub fn next(&self) -> (Instant, Value) {
+        self.0.recv_timeout(PATIENCE).expect("nothing happens any more")
+    }
+}
+
 pub struct Driver {
-    changes: Receiver<(Instant, Value)>,
+    volumes: Changes,
 }
 
 impl Driver {
     pub fn new() -> Self {
-        let (sender, changes) = mpsc::channel();
-        let mut watch = api().watch(VOLUMES);
-        thread::spawn(move || watch.try_for_each(|change| sender.send((Instant::now(), change))));
-        Self { changes }
+        Self { volumes: Changes::of(VOLUMES) }
     }
 
     fn seen(&self, kind: &str, volume: &str) -> Instant {
         loop {
-            let next = self.changes.recv_timeout(PATIENCE);
-            let (time, change) = next.unwrap_or_else(|_| panic!("{volume} was never {kind}"));
+            let (time, change) = self.volumes.next();
             if change["type"] == kind && change["object"]["metadata"]["name"] == volume {
                 return time;
             }

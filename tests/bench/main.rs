@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
+mod adoption;
 mod burst;
 mod floor;
 mod footprint;
@@ -27,7 +28,7 @@ use self::report::Report;
 use self::support::agent::Agent;
 use self::support::api::{CLASSES, NODES, api};
 use self::support::objects::{self, PROVISIONER};
-use self::support::{audit, testbed};
+use self::support::{audit, control, testbed};
 
 const NAMESPACE: &str = "default";
 const NODE: &str = "bench";
@@ -64,6 +65,9 @@ fn main() -> ExitCode {
     if scale.timed {
         burst::measure(&mut report, &mut agent);
     }
+    agent.stop();
+    control("stop", "controller-manager");
+    adoption::measure(&mut report, scale.pairs / 5, scale.timed);
     among_other_nodes(&scale, &mut agent);
     report.finish()
 }
@@ -120,8 +124,8 @@ fn at_rest(report: &mut Report, scale: &Scale, agent: &Agent) {
 }
 
 fn among_other_nodes(scale: &Scale, agent: &mut Agent) {
-    agent.stop();
-    footprint::crowd(scale.pairs);
+    // The adopted ones are a fifth.
+    footprint::crowd("other", scale.pairs - scale.pairs / 5, footprint::on_another_node);
     agent.start();
     // Shows that the figures are those of an agent that works.
     Driver::new().create(HOLDALL, "among-others");

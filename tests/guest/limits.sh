@@ -26,6 +26,8 @@ holds() {
   [ $kibibytes -ge $(($2 * 1024)) ] && [ $kibibytes -le $(($2 * 1280)) ] || fail "$2Mi took $kibibytes KiB"
 }
 
+project_of() { /bin/lsattr -dp "$1" | awk '{print $1}'; }
+
 # In KiB, as a pod's df shows it.
 size_of() { echo $(($(stat -fc '%b * %S' "$1") / 1024)); }
 
@@ -69,13 +71,27 @@ twenty_claims_at_once_get_their_own_limits_and_a_burst_never_oversells() {
 a_pod_that_changes_its_own_project_id_lifts_no_neighbours_limit() {
   local a b id
   a=$(apply a 8) b=$(apply b 8)
-  id=$(/bin/lsattr -dp "$b" | awk '{print $1}')
-  [ "$id" != "$(/bin/lsattr -dp "$a" | awk '{print $1}')" ] || fail "both are project $id"
+  id=$(project_of "$b")
+  [ "$id" != "$(project_of "$a")" ] || fail "both are project $id"
   /bin/chattr -p "$id" "$a"
   apply a 16 >/dev/null
   cli delete claim a >/dev/null
   holds "$b" 8
   cli delete claim b >/dev/null
+}
+
+a_project_id_that_is_in_use_is_passed_over() {
+  local wanted b origin='dataSource: {kind: PersistentVolumeClaim, name: a}'
+  # It waits for its source, which gives the time to take the id that its name leads to.
+  ! claim b 8 "$origin" | cli apply -f - 2>/dev/null || fail "it did not wait"
+  wanted=$(cli get claim b -o json | awk -F'"' '/"uid"/ {printf "pvc-%s", $4}' | sha256sum | cut -c1-8)
+  wanted=$(((1 << 30) + (0x$wanted >> 2)))
+  touch /mnt/other && /bin/chattr -p $wanted /mnt/other
+  apply a 8 >/dev/null
+  b=$(apply b 8 "$origin")
+  [ "$(project_of "$b")" = $((wanted + 1)) ] || fail "it has $(project_of "$b"), and $wanted is taken"
+  rm /mnt/other
+  cli delete claim a b >/dev/null
 }
 
 a_clone_has_a_limit_of_its_own() {
@@ -121,7 +137,7 @@ limit=a_writer_is_stopped_at_its_size_while_its_neighbour_writes_on_and_goes_on_
 for format in xfs ext4; do
   on $format prjquota holdall 'a project quota' $limit a_clone_has_a_limit_of_its_own \
     twenty_claims_at_once_get_their_own_limits_and_a_burst_never_oversells \
-    a_pod_that_changes_its_own_project_id_lifts_no_neighbours_limit
+    a_pod_that_changes_its_own_project_id_lifts_no_neighbours_limit a_project_id_that_is_in_use_is_passed_over
 done
 # It counts projects there, but enforces no limit.
 on ext4 rw holdall-sized 'an image' $limit a_clone_has_a_limit_of_its_own the_mke2fs_of_busybox_counts_as_absent

@@ -1,0 +1,74 @@
+//! How long an image takes to make, and what it costs a writer.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::node::{Node, claim, claim_of, with};
+use crate::table::{Table, heading, medians, milliseconds, row};
+
+const MAX_MILLISECONDS: f64 = 300.0;
+const MIB: usize = 1 << 20;
+
+/// Deleted when it is dropped, so that no mount outlives a failure.
+struct Image<'a>(&'a Node, PathBuf);
+
+impl<'a> Image<'a> {
+    fn new(node: &'a Node, size: &str) -> Self {
+        let request = ("spec.resources.requests.storage", json!(size));
+        Self(node, node.apply(&[with(claim_of("image", "holdall-sized"), &[request])]).path())
+    }
+}
+
+impl Drop for Image<'_> {
+    fn drop(&mut self) {
+        self.0.run("delete claim image");
+    }
+}
+
+pub fn measure(table: &mut Table) {
+    if !rustix::process::geteuid().is_root() {
+        return println!("\nImages were not measured: they need root.");
+    }
+    let node = Node::new("");
+    let bare = node.apply(&[claim("bare")]).path();
+    heading(&["Until an image is published", "ms"]);
+    for size in ["1Gi", "20Gi"] {
+        let time = medians(7, |_| {
+            let mut image = None;
+            [milliseconds(|| image = Some(Image::new(&node, size)))]
+        });
+        row(size, &time);
+        table.require(&format!("an image of {size}"), time[0], MAX_MILLISECONDS);
+    }
+
+    heading(&["Writes, ms", "Image", "Bare disk", "Ratio"]);
+    for (name, syncs, writes, bytes) in [
+        ("512 MiB, then one sync", 1, 512, MIB),
+        ("1,000 appends of 4 KiB, each synced", 1000, 1, 4096),
+    ] {
+        let [inside, outside] = medians(5, |_| {
+            // A new one each time: the first write to a block costs most.
+            let image = Image::new(&node, "1Gi");
+            assert!(image.1.ends_with("mount/data"), "this pool has a quota, and makes no image");
+            [&image.1, &bare].map(|directory| write(directory, syncs, writes, &vec![0x5a; bytes]))
+        });
+        row(name, &[inside, outside, inside / outside]);
+    }
+}
+
+fn write(directory: &Path, syncs: usize, writes: usize, block: &[u8]) -> f64 {
+    let path = directory.join("file");
+    let mut file = File::create(&path).unwrap();
+    rustix::fs::sync();
+    let time = milliseconds(|| {
+        for _ in 0..syncs {
+            (0..writes).for_each(|_| file.write_all(block).unwrap());
+            file.sync_data().unwrap();
+        }
+    });
+    fs::remove_file(path).unwrap();
+    time
+}

@@ -1,0 +1,37 @@
+//! Times whole commands with no cluster. It fails if a target is missed.
+//!
+//! Arguments name the parts to run; with none, all run.
+
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![allow(clippy::print_stdout)]
+
+mod commands;
+mod images;
+#[allow(dead_code, reason = "the standalone tests use the rest")]
+#[path = "../../standalone/node.rs"]
+mod node;
+mod table;
+mod trees;
+
+use std::env;
+use std::process::ExitCode;
+
+use table::Table;
+
+type Part = (&'static str, fn(&mut Table));
+
+const PARTS: [Part; 3] =
+    [("commands", commands::measure), ("images", images::measure), ("trees", trees::measure)];
+
+fn main() -> ExitCode {
+    let chosen: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let is_known = |name: &String| PARTS.iter().any(|(known, _)| name == known);
+    assert!(chosen.iter().all(is_known), "the parts are {:?}", PARTS.map(|(name, _)| name));
+    let mut table = Table::default();
+    for (name, measure) in PARTS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            measure(&mut table);
+        }
+    }
+    table.verdict()
+}
