@@ -48,6 +48,8 @@ pub enum Job {
         record: Box<Record>,
         volume: Box<Volume>,
         from: Option<PoolIndex>,
+        /// Of the pool's free space, what a clone must leave alone.
+        spare_bytes: u64,
     },
     Publish {
         record: Box<Record>,

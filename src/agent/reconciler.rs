@@ -73,6 +73,8 @@ pub struct Reconciler {
     is_shaken: bool,
     running: BTreeMap<VolumeName, Running>,
     wishes: BTreeMap<VolumeName, Wish>,
+    /// Volumes whose directory has gone to another, and whose records are yet to be dropped.
+    superseded: Vec<VolumeName>,
     grace_ends: Option<Duration>,
     unstrand_at: Duration,
     /// Those who wait for a volume to be finished with.
@@ -138,6 +140,7 @@ impl Reconciler {
             is_shaken: true,
             running: BTreeMap::new(),
             wishes: BTreeMap::new(),
+            superseded: Vec::new(),
             grace_ends: None,
             unstrand_at: Duration::ZERO,
             config_complaint: None,
@@ -369,6 +372,12 @@ impl Reconciler {
         self.counters.plans += 1;
         if facts.record.is_some() && self.mode == Mode::Cluster {
             self.sync_at.get_or_insert(now + SYNC_AFTER);
+        }
+        if self.superseded.contains(name) {
+            if facts.record.is_some() {
+                return self.carry_out(Plan::Act(Action::Forget), facts, now);
+            }
+            self.superseded.retain(|other| other != name);
         }
         if self.wishes.contains_key(name) {
             return self.grant(facts, cluster, now);

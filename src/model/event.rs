@@ -58,7 +58,7 @@ impl Notice {
 
     pub fn of_rival(about: ObjectRef, provisioner: &str) -> Self {
         let message = format!(
-            "another program also answers to {provisioner}, and deletes without holdall's checks; stop it, on k3s with --disable=local-storage"
+            "another program also answers to {provisioner}, and deletes without holdall's checks; scale it to 0, and if it is k3s's own, touch local-storage.yaml.skip beside its manifest"
         );
         Self::new(about, Reason::OldProvisionerIsBack, message)
     }

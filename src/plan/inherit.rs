@@ -47,7 +47,7 @@ pub fn plan_adoption(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             view.name
         ));
     };
-    if let Some(why) = overlap(site, facts, view) {
+    if let Some(why) = overlap(site, facts, view, false) {
         return hold(why);
     }
     let id = match (&view.health, &view.id) {
@@ -103,10 +103,16 @@ fn inherited(volume: &Volume, placement: Placement, provisioner: &Provisioner) -
     }
 }
 
-/// Why another PV stands in the way. A static one of the whole pool, as a chart may make, does not.
-pub fn overlap(site: Site<'_>, facts: &Facts, pool: &PoolView) -> Option<String> {
+/// Why another PV stands in the way. One of the whole pool does not if it is static, as a chart may
+/// make, or if the directory `is_unheard_of`: it is new, and named so that it cannot hold that PV's data.
+pub fn overlap(
+    site: Site<'_>,
+    facts: &Facts,
+    pool: &PoolView,
+    is_unheard_of: bool,
+) -> Option<String> {
     let counts = |other: &&Volume| {
-        site.provisioners.serves(other.provisioner())
+        (site.provisioners.serves(other.provisioner()) && !is_unheard_of)
             || other.source.as_ref().is_some_and(|source| source.beneath(&pool.root).is_some())
     };
     let other = &facts.overlaps.iter().find(counts)?.meta.name;

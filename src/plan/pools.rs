@@ -39,6 +39,14 @@ pub enum Health {
 }
 
 impl PoolView {
+    /// The part of its free space that is reserve, or promised.
+    pub fn spare_bytes(&self) -> u64 {
+        match self.health {
+            Health::Ready(space) => self.policy.reserve(space).0.saturating_add(space.owed_bytes),
+            _ => 0,
+        }
+    }
+
     pub fn new(name: String, root: Source, access_modes: AccessModes, policy: PoolPolicy) -> Self {
         let (health, observed_at) = (Health::Unobserved, Duration::ZERO);
         Self {

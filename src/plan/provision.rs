@@ -178,7 +178,9 @@ impl Attempt<'_> {
             Ok(shape) => shape,
             Err(refusal) => return self.failed(refusal.to_string()),
         };
-        if let Some(why) = inherit::overlap(self.site, self.facts, pool) {
+        if let Some(why) =
+            inherit::overlap(self.site, self.facts, pool, !record.spec.placement.is_reusable())
+        {
             return self.failed(format!("{} is taken: {why}", record.source));
         }
         // The old one removes a directory seconds after its PV has gone, which could be after we have reused it.

@@ -139,7 +139,7 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             return Plan::Act(Action::WriteOff(Box::new(volume.clone())));
         }
         let delete = found.and_then(|(pool, view, placement)| {
-            inherit::overlap(site, facts, view).map_or(Ok(()), Err)?;
+            inherit::overlap(site, facts, view, false).map_or(Ok(()), Err)?;
             let on_delete = inherit::on_delete(site, facts, volume, &placement)?;
             let is_condemned =
                 facts.record.as_ref().is_some_and(|record| record.stage == Stage::Condemned);

@@ -51,10 +51,9 @@ fn in_trash(trash: Quantity) -> String {
 
 /// What may still be promised, and the free bytes that no one has been promised.
 fn unpromised(view: &PoolView, space: Space) -> (u64, u64) {
-    let taken = view.policy.reserve(space).0.saturating_add(space.owed_bytes);
     (
         view.policy.capacity(space).0.saturating_sub(view.tally.promised().0),
-        space.available_bytes.saturating_sub(taken),
+        space.available_bytes.saturating_sub(view.spare_bytes()),
     )
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::host::device::path_of;
 use crate::host::tree::{self, Builder, Item};
 use crate::host::{Directory, mounts};
+use crate::model::{Quantity, Usage};
 
 /// Passes on all that `source` holds. It fails if that is mounted, or changes meanwhile.
 pub fn read_at_rest(
@@ -22,13 +23,36 @@ pub fn read_at_rest(
     tree::read(source, each)
 }
 
+/// Leaves `spare_bytes` free where the draft is.
 pub fn copy(
     node_root: &Path,
     source: &dyn Directory,
     draft: &dyn Directory,
+    spare_bytes: u64,
     keep_going: &dyn Fn() -> bool,
 ) -> io::Result<()> {
-    let mut builder = Builder::new(draft.descriptor()?, keep_going)?;
+    let free = rustix::fs::fstatvfs(draft.descriptor()?)?;
+    let room = Usage {
+        bytes: draft.space()?.available_bytes.saturating_sub(spare_bytes),
+        // Btrfs has no such count.
+        inodes: if free.f_files == 0 { u64::MAX } else { free.f_favail.saturating_add(1) },
+    };
+    // A source whose size is not enforced may hold far more than its claim says.
+    let fits = || check_fit(source.usage(keep_going)?, room);
+    let mut builder = Builder::new(draft.descriptor()?, keep_going)?.asking_before_it_copies(&fits);
     read_at_rest(node_root, source, &mut |item| builder.add(item))?;
     builder.finish()
+}
+
+fn check_fit(needed: Usage, room: Usage) -> io::Result<()> {
+    let [needed, room] = if needed.bytes > room.bytes {
+        [needed, room].map(|usage| Quantity(usage.bytes).rounded())
+    } else if needed.inodes > room.inodes {
+        [needed, room].map(|usage| format!("{} files", usage.inodes))
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::other(format!(
+        "its source holds {needed}, and there is room for {room}; free some, or make the claim again with a larger size"
+    )))
 }

@@ -105,6 +105,14 @@ a_clone_has_a_limit_of_its_own() {
   cli delete claim a b >/dev/null
 }
 
+an_image_may_take_most_of_its_pool_and_still_grow() {
+  local a
+  a=$(apply a 400)
+  apply a 480 >/dev/null
+  [ "$(size_of "$a")" -ge $((480 * 1024)) ] || fail "it has $(size_of "$a") KiB"
+  cli delete claim a >/dev/null
+}
+
 the_mke2fs_of_busybox_counts_as_absent() {
   mv /bin/mke2fs /bin/away
   ! claim a 8 | cli apply -f - 2>/tmp/said || fail "it made an image"
@@ -141,4 +149,5 @@ for format in xfs ext4; do
 done
 # It counts projects there, but enforces no limit.
 on ext4 rw holdall-sized 'an image' $limit a_clone_has_a_limit_of_its_own the_mke2fs_of_busybox_counts_as_absent
+on xfs rw holdall-sized 'an image' an_image_may_take_most_of_its_pool_and_still_grow
 echo "all passed"

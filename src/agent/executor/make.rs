@@ -16,6 +16,7 @@ impl Executor {
         mut record: Box<Record>,
         volume: Box<Volume>,
         from: Option<PoolIndex>,
+        spare_bytes: u64,
     ) -> Result<Step> {
         let (backend, placement) = (self.backend(pool)?, &record.spec.placement);
         let made = match from.zip(record.origin.as_ref()) {
@@ -23,7 +24,9 @@ impl Executor {
                 let source = self.backend(from)?;
                 backend.create_filled(&record.spec, &|draft| {
                     let source = source.open(&origin.placement).map_err(std::io::Error::other)?;
-                    clone::copy(self.backends.node_root(), &*source, draft, &|| self.is_running())
+                    clone::copy(self.backends.node_root(), &*source, draft, spare_bytes, &|| {
+                        self.is_running()
+                    })
                 })
             }
             None if record.stage == Stage::Intended => backend.create(&record.spec),
@@ -45,7 +48,7 @@ impl Executor {
             return Ok(Step::Then(Job::Vacate(
                 earlier,
                 claim,
-                Job::Make { pool, record, volume, from }.into(),
+                Job::Make { pool, record, volume, from, spare_bytes }.into(),
             )));
         }
         made?;

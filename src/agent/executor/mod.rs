@@ -64,7 +64,9 @@ impl Executor {
                     volumes.into_iter().map(|volume| self.measure(&*backend, volume)).collect(),
                 ))
             }
-            Job::Make { pool, record, volume, from } => self.make(pool, record, volume, from),
+            Job::Make { pool, record, volume, from, spare_bytes } => {
+                self.make(pool, record, volume, from, spare_bytes)
+            }
             Job::Publish { record, volume, is_reused } => self.publish(&record, *volume, is_reused),
             Job::Listen(rumour, then) => self.listen(rumour, then),
             Job::Vacate(volume, claim, then) => {

@@ -60,6 +60,10 @@ impl Executor {
             .filter(|live| live.awaits_deletion() && is_unchanged(live))
             .ok_or(Failure::Stale)?;
         if !live.meta.has_finalizer(keys::FINALIZER) {
+            // Someone else has deleted it, and it takes no finalizer now.
+            if live.meta.is_terminating() {
+                return Err(Failure::Stale);
+            }
             let patch = Patch::metadata(
                 &live.meta.preconditions(),
                 "finalizers",

@@ -10,10 +10,10 @@ use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
 use crate::model::{
-    Mode, Notice, ObjectRef, Preconditions, Reason, Record, Typed, Volume, VolumeName, keys,
+    Limit, Mode, Notice, ObjectRef, Preconditions, Reason, Record, Typed, Volume, VolumeName, keys,
     pins_version_3,
 };
-use crate::plan::{Action, Facts, PoolIndex};
+use crate::plan::{Action, Facts, PoolIndex, PoolView};
 use crate::store::Commit;
 
 /// A change to the ledger, and what waits for it.
@@ -70,7 +70,11 @@ impl Reconciler {
                     self.announce_start(&name, claim, pool, &volume);
                 }
                 let intent = is_new.then(|| (*record).clone());
-                let mut job = Job::Make { pool, record, volume, from };
+                // A limit has its room booked.
+                let view =
+                    self.pools.views().get(pool).filter(|_| record.spec.limit == Limit::None);
+                let spare_bytes = view.map_or(0, PoolView::spare_bytes);
+                let mut job = Job::Make { pool, record, volume, from, spare_bytes };
                 match rumour {
                     Some(rumour) if defers_to_rival => job = Job::Listen(rumour, Some(job.into())),
                     Some(rumour) => self.rivals.listen_for(rumour, now),

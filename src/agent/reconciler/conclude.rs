@@ -6,14 +6,22 @@ use super::act::Entry;
 use super::look::SOON;
 use super::{Reconciler, Running};
 use crate::agent::Operation;
-use crate::agent::job::{Failure, MISSING, Outcome, Purpose, Step, Task};
+use crate::agent::job::{Failure, Job, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
 use crate::model::{Notice, Record, VolumeName};
 
 impl Reconciler {
     pub(super) fn conclude(&mut self, Outcome { purpose, result }: Outcome) {
         match (purpose, result) {
-            (purpose, Ok(Step::Then(job))) => self.effects.tasks.push(Task { purpose, job }),
+            (purpose, Ok(Step::Then(job))) => {
+                if let Job::Publish { record, .. } | Job::Annotate(record, _) = &job
+                    && let Some(earlier) = &record.spec.replaces
+                {
+                    self.superseded.push(earlier.clone());
+                    self.queue.wake(earlier.clone());
+                }
+                self.effects.tasks.push(Task { purpose, job })
+            }
             (Purpose::Volume(name), result) => self.conclude_volume(name, result),
             (Purpose::Look(pool), Ok(Step::Observed(found, records))) => {
                 self.take_in(pool, records);

@@ -29,6 +29,7 @@ pub struct Builder<'a> {
     /// For the root and each name of `path`. They are set on leaving, since adding entries would change the times.
     pending: Vec<Option<Attributes>>,
     may_reflink: bool,
+    may_copy: &'a dyn Fn() -> io::Result<()>,
     keep_going: &'a dyn Fn() -> bool,
 }
 
@@ -46,8 +47,14 @@ impl<'a> Builder<'a> {
             path: PathBuf::new(),
             pending: vec![None],
             may_reflink: true,
+            may_copy: &|| Ok(()),
             keep_going,
         })
+    }
+
+    /// `may_copy` is asked once, when it turns out that files cannot share their blocks.
+    pub fn asking_before_it_copies(self, may_copy: &'a dyn Fn() -> io::Result<()>) -> Self {
+        Self { may_copy, ..self }
     }
 
     pub fn add(&mut self, Item { path, content, attributes }: Item<'_, '_>) -> io::Result<()> {
@@ -122,9 +129,12 @@ impl<'a> Builder<'a> {
     }
 
     fn copy(&mut self, mut source: &File, mut file: &File, length: u64) -> io::Result<()> {
-        self.may_reflink = self.may_reflink && fs::ioctl_ficlone(file, source).is_ok();
         if self.may_reflink {
-            return Ok(());
+            if fs::ioctl_ficlone(file, source).is_ok() {
+                return Ok(());
+            }
+            self.may_reflink = false;
+            (self.may_copy)()?;
         }
         let mut end = 0;
         for range in data_ranges(source, length) {

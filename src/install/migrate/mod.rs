@@ -106,5 +106,6 @@ fn steps(deployments: &[Deployment]) -> Vec<String> {
     );
     steps.push("See that each volume is adopted: kubectl get events -A --field-selector reason=VolumeNotAdopted".to_owned());
     steps.push("Leave the old objects as the way back. Removing them, as with helm uninstall or --disable=local-storage, also deletes the classes: apply the manifest again at once.".to_owned());
+    steps.push("To go back: delete or export any image volumes, wait until no PV is Terminating, run kubectl -n kube-system delete daemonset holdall, and scale the old one up. If a PV hangs after all, let holdall run once more.".to_owned());
     steps
 }

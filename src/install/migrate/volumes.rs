@@ -105,7 +105,7 @@ fn place(
     };
     if source.is_at(root) {
         return Some(
-            "These PVs are a whole pool, so holdall will never delete them or any volume in it",
+            "These PVs are a whole pool, so holdall will never delete them or any volume in it, and refuses claims there whose pathPattern lacks the PV's name",
         );
     }
     let path = std::path::PathBuf::from(source.to_string());

@@ -32,6 +32,7 @@ const MOUNT: &str = "mount";
 const MOUNT_OPTIONS: &std::ffi::CStr = c"errors=remount-ro,noinit_itable";
 /// ext4's own, with `lost+found`.
 const RESERVED_INODES: u64 = 11;
+const SMALLEST_RANGE_BYTES: u64 = 256 << 10;
 /// How often, and how far apart, letting go is tried before the image counts as busy.
 const RELEASE_TRIES: (u32, Duration) = (100, Duration::from_millis(10));
 
@@ -252,10 +253,21 @@ fn busy(why: &str) -> io::Error {
 }
 
 fn reserve(file: &File, bytes: u64) -> io::Result<()> {
-    fs::fallocate(file, FallocateFlags::empty(), 0, bytes).map_err(|error| match error {
+    allocate(file, 0, bytes).map_err(|error| match error {
         Errno::OPNOTSUPP => io::Error::other("its file system cannot reserve room for an image; use ext4, XFS or btrfs, or a class with enforce: auto"),
         error => error.into(),
     })
+}
+
+/// XFS wants free room for a whole range, even for the part that is allocated already.
+fn allocate(file: &File, start: u64, bytes: u64) -> rustix::io::Result<()> {
+    match fs::fallocate(file, FallocateFlags::empty(), start, bytes) {
+        Err(Errno::NOSPC) if bytes > SMALLEST_RANGE_BYTES => {
+            allocate(file, start, bytes / 2)?;
+            allocate(file, start + bytes / 2, bytes - bytes / 2)
+        }
+        result => result,
+    }
 }
 
 fn refill(file: &File) -> io::Result<()> {

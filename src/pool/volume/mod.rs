@@ -25,8 +25,7 @@ use crate::model::{Limit, OnDelete, Placement, Quantity, Usage};
 const UNMARKED: &str =
     "exists but has no marker, so holdall cannot tell whose data it is; move it away by hand";
 const NEWER: &str = "was made by a newer holdall; upgrade to change it";
-const VANISHED: &str =
-    "has vanished, and holdall will not put an empty volume in its place; restore it";
+const VANISHED: &str = "has vanished, and holdall will not put an empty volume in its place; restore it, or delete its claim and its PV";
 /// In an image, so that pods see neither `lost+found` nor an unfinished clone.
 const DATA_IN_IMAGE: &str = "data";
 

@@ -158,3 +158,34 @@ fn the_released_volume_of_a_removed_node_is_reported_once_with_a_command_that_cl
     }
     assert!(!waiting.has_warning());
 }
+
+#[test]
+fn a_volume_that_is_the_whole_root_holds_up_only_claims_that_could_name_its_data() {
+    let old = Old::nfs_subdir();
+    let class = old.class(&json!({}));
+    let root = old.claim(&class, &json!({}));
+    api().create(VOLUMES, &old.volume(&root, &old.site.pool.path));
+    let _agent = old.agent().started();
+    old.claim(&class, &json!({})).bound();
+    let named = old.class(&parameters(&json!({"pathPattern": "${.PVC.name}"})));
+    old.claim(&named, &json!({})).failure("is taken");
+}
+
+#[test]
+fn a_directory_that_the_old_one_gave_to_a_new_claim_leaves_no_orphan() {
+    let old = Old::local_path();
+    let class = old.class(&json!({}));
+    let first = old.inherit(&class, "reused", &json!({}));
+    let mut agent = old.agent().started();
+    await_adoption(&first);
+    agent.stop();
+    first.release();
+    api().delete(&first.url);
+    eventually("its PV to go", || api().get(&first.url).is_none());
+    let second = old.inherit(&class, "reused", &json!({}));
+    agent.start();
+    await_adoption(&second);
+    old.site.settle();
+    eventually("no orphan", || holdall(&agent, "get orphans -o name").stdout.is_empty());
+    second.assert_kept();
+}

@@ -95,3 +95,21 @@ fn a_clone_that_is_smaller_than_its_source_is_refused() {
     source.reclaim();
     site.assert_nothing_made();
 }
+
+#[test]
+fn a_source_that_has_outgrown_its_size_is_not_copied_into_the_reserve_or_too_small_an_image() {
+    let site = Site::new();
+    let _disk = Disk::of(&site, 128);
+    let pool =
+        format!("[pools.{}]\npath = '{}'\nreserve = '50Mi'", site.name, site.pool.path.display());
+    let _agent = Agent::new(&site.name).setting(&pool).started();
+    let source = site.claim().bound();
+    fs::write(source.path.join("large"), vec![1; 36 << 20]).unwrap();
+    for class in [json!({}), enforced()] {
+        let clone = site.claim_with(&[&clone_of(&source), &of_class(&site.class(&class))]);
+        clone.failure("its source holds 36");
+        clone.delete();
+    }
+    source.reclaim();
+    site.assert_nothing_leaks();
+}
