@@ -3,7 +3,7 @@
 use super::place::{is_shared, is_target};
 use super::{Health, PoolView, Site, room};
 use crate::class::{self, Intent, Target};
-use crate::model::{Class, Node, Quantity};
+use crate::model::{BindingMode, Class, Node, Quantity};
 
 /// Lets every claim through, so that an agent can say what is wrong with it.
 const ANY_SIZE: Quantity = Quantity(1 << 62);
@@ -38,6 +38,17 @@ pub fn largest_claim(
     };
     let offers = named.filter(|pool| pool.is_on(node)).map(offer).collect::<Option<Vec<_>>>()?;
     Some(offers.into_iter().max().map_or(Quantity(0), |largest| largest.unwrap_or(unable)))
+}
+
+/// Whether the scheduler needs this node's word on `class`. With no pool for it, the node has none to give
+/// unless a claim `is_unplaced`, and might otherwise never hear why.
+pub fn is_wanted(site: Site<'_>, class: &Class, is_unplaced: bool) -> bool {
+    let has_no_pool =
+        class::intent(class, site.provisioners).is_ok_and(|Intent { target, .. }| {
+            !matches!(target, Target::Export(_))
+                && !site.pools.iter().any(|pool| is_target(pool, &target))
+        });
+    class.binding_mode == BindingMode::WaitForFirstConsumer && (is_unplaced || !has_no_pool)
 }
 
 /// Free space drifts all the time. A change counts if it is large, or decides a claim that is waiting.

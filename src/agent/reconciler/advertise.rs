@@ -90,14 +90,21 @@ impl Reconciler {
         for class in cache.rows::<Class>(None) {
             let class = class?;
             let Some(wanted) = advert(node, &class) else { continue };
+            let claims =
+                cache.find(&WAITING_CLAIMS_BY_CLASS, &class.meta.name).take(MOST_WAITING_CLAIMS);
+            let (mut waiting, mut is_unplaced) = (Vec::new(), false);
+            for claim in claims.flatten() {
+                waiting.extend(claim.request);
+                is_unplaced |= claim.selected_node().is_none();
+            }
+            if !offer::is_wanted(site, &class, is_unplaced) {
+                continue;
+            }
             let (name, published) = (wanted.meta.name.clone(), unwanted.remove(&wanted.meta.name));
             let has_refused = self.adverts.refused.contains_key(&class.meta.name);
             let Some(size) = offer::largest_claim(site, node, &class, has_refused) else {
                 continue;
             };
-            let waiting =
-                cache.find(&WAITING_CLAIMS_BY_CLASS, &class.meta.name).take(MOST_WAITING_CLAIMS);
-            let waiting: Vec<_> = waiting.filter_map(|claim| claim.ok()?.request).collect();
             is_room_awaited |= waiting.iter().any(|request| *request > size);
             match published {
                 None => jobs.push((name, Job::Advertise(Box::new(Capacity { size, ..wanted })))),
