@@ -221,7 +221,8 @@ fn agent(tls: TlsConfig, limits: Limits) -> Agent {
         .max_idle_connections_per_host(6)
         // The API server closes idle connections after 90 s.
         .max_idle_age(Duration::from_secs(80))
-        .timeout_connect(Some(limits.silence / 3))
+        // It covers the TLS handshake, whose reply is as late as any other.
+        .timeout_connect(silence)
         .timeout_recv_response(silence)
         .timeout_per_read(silence)
         .timeout_per_write(silence)
