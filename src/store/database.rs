@@ -252,8 +252,7 @@ impl Store {
     }
 
     fn strand_after(&self, error: &StoreError) -> bool {
-        let is_stranded =
-            file::takes_no_writes(error) && self.path.as_ref().is_some_and(|path| path.exists());
+        let is_stranded = file::takes_no_writes(error);
         if is_stranded {
             log::warn!("{error}; working from memory until the disk takes writes");
             self.is_stranded.store(true, Ordering::Relaxed);

@@ -25,16 +25,23 @@ fn builder() -> Builder {
 pub fn open(path: &Path) -> Result<Database> {
     let is_new = !path.exists();
     let file = state::open_private(path).map_err(StoreError::opening(path))?;
+    let was_empty = file.metadata().is_ok_and(|found| found.len() == 0);
     let database = builder()
         .create_with_backend(FileBackend::new(file))
-        .map_err(|error| explain(path, error.into()))?;
+        .map_err(|error| explain(path, error.into()))
+        .inspect_err(|error| {
+            // Half made, it would pass for a damaged one.
+            if was_empty && takes_no_writes(error) {
+                let _ = state::open_private(path).and_then(|file| file.set_len(0));
+            }
+        })?;
     if is_new {
         state::sync_parent(path).map_err(StoreError::opening(path))?;
     }
     Ok(database)
 }
 
-/// What the file at `path` held at its last sync. With no path it is empty.
+/// What the file at `path` held at its last sync. With no path or no file it is empty.
 pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
     let (backend, name) = (InMemoryBackend::new(), path.unwrap_or("memory".as_ref()));
     let load = |path| {
@@ -44,7 +51,10 @@ pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
             .and_then(|()| backend.write(0, &bytes))
             .map_err(io::Error::other)
     };
-    path.map(load).transpose().map_err(StoreError::opening(name))?;
+    path.filter(|path| !matches!(path.try_exists(), Ok(false)))
+        .map(load)
+        .transpose()
+        .map_err(StoreError::opening(name))?;
     builder().create_with_backend(backend).map_err(|error| explain(name, error.into()))
 }
 

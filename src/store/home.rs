@@ -121,7 +121,14 @@ impl Home {
         if self.intent == Intent::Read && self.exists && !self.was_lost {
             return Ok(());
         }
-        self.ledger.write(Commit::Synced, |writer| writer.put(&self.identity))?;
+        // A cluster knows its nodes, so one must start even on a disk that takes no writes.
+        let commit = match self.identity.mode {
+            Mode::Cluster => Commit::Urgent,
+            Mode::Standalone => Commit::Synced,
+        };
+        // On a full disk the first try only moves the ledger to memory.
+        let put = || self.ledger.write(commit, |writer| writer.put(&self.identity));
+        put().or_else(|_| put())?;
         if self.exists && Nameplate::read(config).is_none() {
             let plate =
                 serde_json::to_vec(&Nameplate { format: FORMAT, identity: self.identity.clone() });
