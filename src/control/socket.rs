@@ -5,8 +5,9 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,8 +40,28 @@ fn with_address<T>(state_dir: &Path, use_it: impl FnOnce(&Path) -> io::Result<T>
     use_it(&path_of(&directory).join("agent.sock"))
 }
 
+/// For a state directory whose disk takes no writes. Every user can reach or bind such an address.
+fn diskless_address(state_dir: &Path) -> io::Result<SocketAddr> {
+    let directory = state_dir.metadata()?;
+    SocketAddr::from_abstract_name(format!("holdall-{}-{}", directory.dev(), directory.ino()))
+}
+
+/// Stands in for the mode of [`DIRECTORY`] where the address is diskless.
+fn vet_peer(stream: &UnixStream, is_diskless: bool) -> io::Result<()> {
+    let peer = rustix::net::sockopt::socket_peercred(stream)?.uid;
+    match !is_diskless || peer.is_root() || peer == rustix::process::geteuid() {
+        true => Ok(()),
+        false => Err(io::ErrorKind::PermissionDenied.into()),
+    }
+}
+
 /// Only the holder of the state directory's lock may call this.
 pub fn listen(state_dir: &Path) -> io::Result<Async<UnixListener>> {
+    listen_on_disk(state_dir)
+        .or_else(|_| Async::new(UnixListener::bind_addr(&diskless_address(state_dir)?)?))
+}
+
+fn listen_on_disk(state_dir: &Path) -> io::Result<Async<UnixListener>> {
     DirBuilder::new().recursive(true).mode(0o700).create(state_dir.join(DIRECTORY))?;
     with_address(state_dir, |address| {
         // That of an earlier agent.
@@ -70,6 +91,7 @@ pub async fn serve(listener: Async<UnixListener>, desk: Arc<Desk>) {
 }
 
 fn answer(stream: &UnixStream, desk: &Desk) -> io::Result<()> {
+    vet_peer(stream, stream.local_addr()?.as_abstract_name().is_some())?;
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(STALLED_AFTER))?;
     stream.set_write_timeout(Some(STALLED_AFTER))?;
@@ -117,7 +139,10 @@ impl Remote {
     }
 
     fn connect(&self) -> io::Result<UnixStream> {
-        with_address(&self.state_dir, |address| UnixStream::connect(address))
+        with_address(&self.state_dir, |address| UnixStream::connect(address)).or_else(|_| {
+            let stream = UnixStream::connect_addr(&diskless_address(&self.state_dir)?)?;
+            vet_peer(&stream, true).map(|()| stream)
+        })
     }
 
     fn exchange(
