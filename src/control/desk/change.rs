@@ -72,7 +72,7 @@ impl Desk {
             );
             match awaited.pop_front() {
                 Some(answer) => troubles.push(answer.and_then(|answer| answer.wait().err())),
-                None => return Ok(self.local.sync().map(|()| troubles)?),
+                None => return Ok(troubles),
             }
         }
     }
@@ -117,6 +117,7 @@ impl Desk {
                 .and_then(|claim| claim.working_volume()))
         };
         let troubles = self.finish(claims.iter().map(volume).collect::<Result<Vec<_>>>()?)?;
+        self.local.sync()?;
         self.links
             .update(&claims)
             .map_err(|error| format!("cannot link a claim to its directory: {error}"))?;
@@ -149,9 +150,17 @@ impl Desk {
         let troubles = self.finish(
             doomed.iter().map(|doomed| doomed.volume.as_deref().and_then(VolumeName::parse)),
         )?;
+        // The data is gone even if the disk has no room to say so.
+        let unsaved = self.local.sync().err();
         for (doomed, trouble) in doomed.into_iter().zip(troubles) {
             let fate =
                 trouble.map_or_else(|| self.fate(&doomed), |trouble| Ok(Fate::Stuck(trouble)))?;
+            let fate = match (fate, &unsaved) {
+                (Fate::Gone, Some(why)) => Fate::Noted(format!(
+                    "it may be listed again, without its data, since {why}; then delete it again"
+                )),
+                (fate, _) => fate,
+            };
             each(Reply::Deleted(doomed.key, fate));
         }
         Ok(unlinked.map_err(|error| format!("cannot remove a claim's link: {error}"))?)

@@ -151,6 +151,10 @@ impl Desk {
             self.refuse_if_mounted([(name.to_string(), source)])?;
         }
         agent.order(Order::Condemn(record)).wait()?;
-        Ok(self.local.sync()?)
+        // The data is gone even if the disk has no room to say so.
+        if let Err(error) = self.local.sync() {
+            log::warn!("volume {name} may be listed again, without its data: {error}");
+        }
+        Ok(())
     }
 }
