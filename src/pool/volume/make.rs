@@ -100,6 +100,10 @@ impl Volume<'_> {
         let making = self.lock_parents();
         parents::make(self.top(), self.placement, self.commons.is_shared)?;
         drop(making);
+        if !self.commons.is_shared {
+            // Now, while there is room. Data that must be kept cannot be purged in place instead.
+            tree::at_new(self.top(), &self.paths.trash, PRIVATE_MODE, |_, _| Ok(()))?;
+        }
         let mark = |project| {
             let (path, marker) = (&self.paths.marker, VolumeMarker::new(spec, project));
             match standing {
