@@ -16,6 +16,8 @@ mod class;
 mod cli;
 mod config;
 mod control;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod install;
 mod manifest;

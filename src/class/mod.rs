@@ -2,7 +2,7 @@
 
 pub mod dialect;
 mod parameters;
-mod pattern;
+pub mod pattern;
 
 use std::path::PathBuf;
 

@@ -7,7 +7,7 @@ mod directories;
 mod drivers;
 mod files;
 mod limit;
-mod marker;
+pub mod marker;
 mod parents;
 mod purge;
 mod root;

@@ -1,7 +1,7 @@
 //! State in redb: tables of versioned records, with named indexes kept in the same transaction.
 
 mod cache;
-mod codec;
+pub mod codec;
 mod database;
 mod file;
 mod home;
