@@ -16,6 +16,7 @@ mod crashes;
 mod credentials;
 mod deletion;
 mod dialects;
+mod edge;
 mod growth;
 mod nfs;
 mod ownership;

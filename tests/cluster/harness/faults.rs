@@ -1,6 +1,6 @@
 //! Real ways to make the cluster or the disk fail. Each lasts until its guard is dropped.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -102,7 +102,13 @@ impl Disk {
     }
 
     pub fn of(site: &Site, mebibytes: u64) -> Self {
-        let disk = Self { image: site.dir.join("disk.img"), point: site.pool.path.clone() };
+        Self::at(site, &site.pool.path, mebibytes)
+    }
+
+    /// The same at another place in the site's directory.
+    pub fn at(site: &Site, point: &Path, mebibytes: u64) -> Self {
+        let disk = Self { image: site.dir.join(site.fresh_name() + ".img"), point: point.into() };
+        fs::create_dir_all(point).unwrap();
         File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
         run(Command::new("mkfs.ext4").arg("-q").arg(&disk.image));
         disk.mount();
@@ -110,7 +116,35 @@ impl Disk {
     }
 
     pub fn mount(&self) {
-        run(Command::new("mount").args(["-o", "loop"]).arg(&self.image).arg(&self.point));
+        // With no timer, the journal is committed only when someone asks.
+        let options = ["-o", "loop,errors=remount-ro,commit=600"];
+        run(Command::new("mount").args(options).arg(&self.image).arg(&self.point));
+    }
+
+    pub fn move_to(&mut self, point: &Path) {
+        self.unmount();
+        self.point = point.into();
+        self.mount();
+    }
+
+    /// Comes back with only what the kernel had sent to the device. Its users must be dead.
+    pub fn cut_power(&self, site: &Site) {
+        let copy = self.image.with_extension("copy");
+        eventually("a copy that no write has torn", || {
+            run(Command::new("cp").arg("--sparse=always").args([&self.image, &copy]));
+            Command::new("cmp").arg("-s").args([&self.image, &copy]).status().unwrap().success()
+        });
+        site.unmount_all();
+        fs::rename(copy, &self.image).unwrap();
+        self.mount();
+    }
+
+    /// Turns read-only under its open files, as a worn card does.
+    pub fn wear_out(&self) {
+        let device = run(Command::new("findmnt").args(["-no", "SOURCE"]).arg(&self.point));
+        let name = device.trim().strip_prefix("/dev/").unwrap();
+        fs::write(format!("/sys/fs/ext4/{name}/trigger_fs_error"), "worn out").unwrap();
+        eventually("the disk to refuse writes", || File::create(self.point.join("probe")).is_err());
     }
 
     pub fn remount(&self, mode: &str) {
