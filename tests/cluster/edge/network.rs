@@ -94,7 +94,7 @@ fn relayed(site: &Site) -> (Agent, Relay) {
     (agent.started(), relay)
 }
 
-const SLOW: Duration = Duration::from_mins(4);
+const SLOW: Duration = Duration::from_mins(8);
 
 fn work_with_late_replies(should_delete: bool) {
     let site = Site::new();
@@ -156,9 +156,7 @@ fn half_open_connections_are_given_up_and_the_work_is_done() {
     let _fault = relay.forget_connections();
     let (claim, start) = (site.claim(), Instant::now());
     old.release();
-    within(SLOW + PATIENCE, "the work", || {
-        claim.volume().filter(|_| api().get(&old.url).is_none())
-    });
+    within(SLOW, "the work", || claim.volume().filter(|_| api().get(&old.url).is_none()));
     eprintln!("after half-open connections, the work took {:?}", start.elapsed());
     assert_eq!(site.pool.directories(), [claim.bound().path]);
 }

@@ -7,13 +7,15 @@ use super::*;
 const BATCH: usize = 50;
 
 /// Kibibytes of memory, threads, descriptors, and kibibytes in the state directory.
-fn footprint(pid: u32, state: &Path) -> [u64; 4] {
+fn footprint(pid: u32, state: &Path, counts_events: bool) -> [u64; 4] {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let field = |name| {
         let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
         line.split_whitespace().next().unwrap().parse().unwrap()
     };
-    let files = tree(state).into_iter().filter_map(|path| path.symlink_metadata().ok());
+    let files =
+        tree(state).into_iter().filter(|path| counts_events || !path.ends_with("events.redb"));
+    let files = files.filter_map(|path| path.symlink_metadata().ok());
     let descriptors = entries(format!("/proc/{pid}/fd").as_ref()).len() as u64;
     let stored = files.map(|file| file.len()).sum::<u64>() / 1024;
     [field("RssAnon:"), field("Threads:"), descriptors, stored]
@@ -30,7 +32,8 @@ fn soak(cycles: usize) {
     let cycle = |batch| {
         node.apply((0..BATCH).map(|number| format!("claim-{batch}-{number}")));
         run(&mut node.command("delete -f claims.json"));
-        footprint(pid, &state)
+        // The latest thousand events are kept, and a short run ends before there are so many.
+        footprint(pid, &state, cycles >= 4000)
     };
     let samples: Vec<_> = (0..cycles / BATCH).map(cycle).collect();
     site.pool.assert_empties();
@@ -42,7 +45,12 @@ fn soak(cycles: usize) {
         let values = |quarter: usize| quarters[quarter].iter().map(|sample| sample[index]);
         let peaks = [0, 1, 2, 3].map(|quarter| values(quarter).max().unwrap());
         eprintln!("{cycles} cycles, the most {name} in each quarter: {peaks:?}");
-        assert!(values(3).min().unwrap() <= peaks[1] + peaks[1] / 4, "{name}: {samples:?}");
+        // The allocator and the database both grow in steps.
+        let slack = if name.starts_with("KiB") { 1024 } else { 2 };
+        assert!(
+            values(3).min().unwrap() <= peaks[1] + peaks[1] / 10 + slack,
+            "{name}: {samples:?}"
+        );
     }
 }
 
