@@ -145,7 +145,7 @@ fn after_a_restore_newer_data_is_recovered_and_deleted_data_is_reported() {
         deleted.claim.event("Warning", "VolumeNotReady", "");
         assert!(!deleted.path.exists());
         assert_eq!(status_in(&agent, "orphans", &newer), "Lost");
-        ask(&agent, "recover --all");
+        recipes::follow(site, ("A wiped or restored datastore", 0), &agent, &claim);
         assert_reunited(&claim, &newer);
         old.assert_kept();
         [old, deleted, late].iter().for_each(Volume::reclaim);

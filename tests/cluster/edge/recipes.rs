@@ -4,7 +4,12 @@ use super::*;
 
 /// Runs the shell block at `index` under a heading, on the agent's node.
 #[track_caller]
-fn follow(site: &Site, (heading, index): (&str, usize), agent: &Agent, claim: &Claim) -> String {
+pub fn follow(
+    site: &Site,
+    (heading, index): (&str, usize),
+    agent: &Agent,
+    claim: &Claim,
+) -> String {
     let page = include_str!("../../../docs/reliability.md");
     let section = page.split("\n#").find(|part| part.lines().next().unwrap().ends_with(heading));
     let block = section.unwrap().split("```sh\n").nth(index + 1).unwrap();

@@ -29,11 +29,12 @@ fn soak(cycles: usize) {
     let pid = agent.id();
     let _end = Undo::new(|| drop(agent.kill().and_then(|()| agent.wait())));
     eventually("the agent", || state.join("control/agent.sock").exists());
+    // The latest thousand events are kept, and a short run ends before there are so many.
+    let (warms_up, slack_kib) = if cycles >= 4000 { (true, 1024) } else { (false, 3072) };
     let cycle = |batch| {
         node.apply((0..BATCH).map(|number| format!("claim-{batch}-{number}")));
         run(&mut node.command("delete -f claims.json"));
-        // The latest thousand events are kept, and a short run ends before there are so many.
-        footprint(pid, &state, cycles >= 4000)
+        footprint(pid, &state, warms_up)
     };
     let samples: Vec<_> = (0..cycles / BATCH).map(cycle).collect();
     site.pool.assert_empties();
@@ -46,7 +47,7 @@ fn soak(cycles: usize) {
         let peaks = [0, 1, 2, 3].map(|quarter| values(quarter).max().unwrap());
         eprintln!("{cycles} cycles, the most {name} in each quarter: {peaks:?}");
         // The allocator and the database both grow in steps.
-        let slack = if name.starts_with("KiB") { 1024 } else { 2 };
+        let slack = if name.starts_with("KiB") { slack_kib } else { 2 };
         assert!(
             values(3).min().unwrap() <= peaks[1] + peaks[1] / 10 + slack,
             "{name}: {samples:?}"
