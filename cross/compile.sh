@@ -45,10 +45,11 @@ compile() (
   # From source even where rustup has the target: its prebuilt library adds a megabyte.
   library=$(library_source) || die "needs the standard library's source; run: rustup component add rust-src"
   [[ $target != armv7-* ]] || library=$(with_long_clock "$library")
-  # Nothing ever unwinds. A panic is a bare trap, since the messages of all that cannot happen take a tenth of the binary.
+  # Nothing ever unwinds. A panic is a bare trap, since the messages of all that cannot happen take 250 KB.
   local flags=(-Zunstable-options -Cpanic=immediate-abort -Cforce-unwind-tables=no)
   flags+=("--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
-  flags+=(-Clink-self-contained=no "--remap-path-prefix=$library=/library")
+  # Zig links at a fixed address anyway, and code that knows it is shorter.
+  flags+=(-Crelocation-model=static -Clink-self-contained=no "--remap-path-prefix=$library=/library")
   export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
   # Separated so that a path may hold spaces.
   CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")

@@ -89,8 +89,9 @@ pub fn load(path: &Path) -> Result<Credentials, String> {
     let text = crate::config::read_text(path).map_err(|error| error.to_string())?;
     // A snippet would put the offending line, perhaps a key, into the log.
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    let file: File =
-        serde_saphyr::from_str_with_options(&text, options).map_err(|error| error.to_string())?;
+    // As a stream, like a manifest: the parser for text would be a second copy in the binary.
+    let first = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
+    let file: File = first.ok_or("it is empty")?.map_err(|error| error.to_string())?;
     let directory = path.parent().unwrap_or(path);
     let context = select(
         "context",
