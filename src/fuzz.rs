@@ -209,7 +209,7 @@ fn a_marker_reads_back_and_names_a_directory_in_its_pool() {
         assert_eq!(marked(&written).as_ref(), Some(&spec));
         // One that can be read must be one that `recover` can change.
         let mut fields = serde_json::from_slice(&written).unwrap();
-        marker::amend(&mut fields, &spec);
+        marker::amend(&mut fields, &spec, false);
         assert_eq!(marked(&marker::encode(&fields).unwrap()), Some(spec));
         true
     });

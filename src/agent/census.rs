@@ -4,11 +4,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::model::{Id, Record, RelativePath, Stage, Volume, VolumeName};
+use crate::model::{Id, Placement, Record, RelativePath, Stage, Volume, VolumeName};
 use crate::plan::PoolView;
-use crate::pool::{Backend, BackendError, Marked};
+use crate::pool::{Backend, BackendError, Marked, Presence};
 use crate::store::Store;
-use crate::store::index::{VOLUMES_BY_PATH, path_value};
+use crate::store::index::{LOST_RECORDS, VOLUMES_BY_PATH, path_value};
 
 #[derive(Clone)]
 pub struct Census {
@@ -16,6 +16,15 @@ pub struct Census {
     pub ledger: Arc<Store>,
     /// Holds the PVs.
     pub objects: Arc<Store>,
+}
+
+/// Whether a dialect has given the volume's directory to another.
+pub fn is_displaced(backend: &dyn Backend, volume: &Placement) -> Result<bool, BackendError> {
+    let is_elsewhere = |directory: &Path| directory != Path::new(volume.directory.as_str());
+    let is_successor =
+        |marked: &Marked| !marked.is_trashed && marked.spec.placement.name != volume.name;
+    Ok(volume.is_reusable()
+        && backend.census(&volume.pool, &is_elsewhere)?.iter().any(is_successor))
 }
 
 impl fmt::Debug for Census {
@@ -29,6 +38,32 @@ impl Census {
     pub fn take(&self, backend: &dyn Backend, id: &Id) -> Result<Vec<Record>, BackendError> {
         let found = backend.census(id, &|directory| self.is_known(directory))?;
         Ok(found.into_iter().filter_map(|marked| self.news(marked)).collect())
+    }
+
+    /// Like [`Self::take`], and with each orphan that is no longer in place, to be traced again.
+    /// Otherwise it would hold claims for ever, as after another node has deleted it.
+    pub fn take_and_review(
+        &self,
+        backend: &dyn Backend,
+        id: &Id,
+    ) -> Result<Vec<Record>, BackendError> {
+        let mut news = self.take(backend, id)?;
+        let lost = self.ledger.read(|ledger| {
+            Ok(ledger.search(&LOST_RECORDS, "", None).flatten().collect::<Vec<_>>())
+        });
+        for orphan in lost.unwrap_or_default() {
+            let placement = &orphan.spec.placement;
+            if placement.pool != *id || news.iter().any(|record| record.name() == orphan.name()) {
+                continue;
+            }
+            let has_left = match backend.inspect(placement) {
+                Ok(presence) => !matches!(presence, Presence::Present(_)),
+                Err(BackendError::Refused(_)) => is_displaced(backend, placement)?,
+                Err(error) => return Err(error),
+            };
+            news.extend(has_left.then(|| orphan.at(Stage::Found)));
+        }
+        Ok(news)
     }
 
     /// Saves reading the marker. On shared storage, a volume that has a PV is that PV's owner's concern.
@@ -55,7 +90,14 @@ impl Census {
 
     fn news(&self, Marked { spec, is_trashed }: Marked) -> Option<Record> {
         // If another node has recovered and deleted it meanwhile, its time in the trash starts again.
-        let is_outdated = |record: Record| is_trashed && record.spec.recoveries != spec.recoveries;
+        let is_outdated = |record: Record| match record.stage {
+            Stage::Orphaned => {
+                is_trashed
+                    || spec.recoveries > record.spec.recoveries
+                    || (spec.is_released && !record.spec.is_released)
+            }
+            _ => is_trashed && spec.recoveries > record.spec.recoveries,
+        };
         self.record(&spec.placement.name).is_none_or(is_outdated).then(|| Record {
             export: self.pool.export.clone(),
             ..Record::new(

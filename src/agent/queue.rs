@@ -159,9 +159,9 @@ impl Queue {
     ) -> bool {
         let not_before = match self.entries.get(name).and_then(|entry| entry.last) {
             Some((last, until)) if last == operation => until,
-            // The delete has seen live that the claim is gone. Only the cache still has it.
-            Some((Operation::Delete, _)) if operation == Operation::Provision => {
-                now + LONGEST_RETRY
+            // The delete has seen live that the claim is gone. Only the cache still has it, unless a backup is restored.
+            Some((Operation::Delete, until)) if operation == Operation::Provision => {
+                until + LONGEST_RETRY
             }
             _ => now,
         };
@@ -322,13 +322,14 @@ mod tests {
     }
 
     #[test]
-    fn a_deleted_volume_is_not_made_again_for_a_claim_that_only_the_cache_still_has() {
+    fn a_deleted_volume_is_made_again_only_once_the_cache_has_had_time_to_catch_up() {
         let mut queue = queue_of(1);
         admit_all(&mut queue, Lane::Api);
         queue.succeed(name(0), Operation::Delete, START);
-        for now in [START, Duration::from_hours(1)] {
-            let name = queue.pop(now).unwrap();
-            assert!(!queue.admit(&name, Operation::Provision, Lane::Api, now));
+        for (now, expected) in [(START, false), (Duration::from_hours(1), true)] {
+            assert_eq!(queue.pop(now), Some(name(0)));
+            assert_eq!(queue.admit(&name(0), Operation::Provision, Lane::Api, now), expected);
+            assert_eq!(queue.pop(now + LONGEST_RETRY), None);
         }
     }
 

@@ -206,9 +206,9 @@ impl Record {
         &self.spec.placement.name
     }
 
-    /// Whether `volume` points at this very storage.
+    /// Whether `volume` points at this very storage. A marker does not say if its PV is `local` or `hostPath`.
     pub fn is_behind(&self, volume: &Volume) -> bool {
-        volume.source.as_ref() == Some(&self.source)
+        volume.source.as_ref().is_some_and(|source| source.is_at(&self.source))
             && volume.pool_id().as_ref() == Some(&self.spec.placement.pool)
     }
 

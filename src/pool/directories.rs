@@ -203,8 +203,8 @@ impl Backend for Directories {
         self.with("move to the trash", placement, Volume::keep)
     }
 
-    fn expire(&self, placement: &Placement) -> Result<(), BackendError> {
-        self.with("destroy", placement, |volume| volume.expire().map(Ok))
+    fn expire(&self, placement: &Placement, recoveries: u32) -> Result<u32, BackendError> {
+        self.with("destroy", placement, |volume| volume.expire_after(recoveries).map(Ok))
     }
 
     fn amend(&self, placement: &Placement, now: &VolumeSpec) -> Result<(), BackendError> {

@@ -40,7 +40,7 @@ pub struct VolumeMarker {
     #[serde(default)]
     released: bool,
     #[serde(default)]
-    recoveries: u32,
+    pub recoveries: u32,
 }
 
 /// What a marker says of how its volume is to be treated.
@@ -51,6 +51,8 @@ pub struct Terms {
     pub provenance: Provenance,
     /// Kept here, since a pod can change what its directory says.
     pub project: Option<u32>,
+    /// It has been recovered for a claim that has not let go of it. Its PV may be on its way.
+    pub is_reserved: bool,
 }
 
 impl VolumeMarker {
@@ -111,7 +113,14 @@ impl VolumeMarker {
     pub fn terms(&self) -> Option<Terms> {
         let (on_delete, limit) =
             (by_spelling(&OnDelete::SPELLINGS, &self.on_delete)?, Limit::parse(&self.layout)?);
-        Some(Terms { on_delete, limit, provenance: self.provenance, project: self.project })
+        let is_reserved = self.recoveries > 0 && !self.released;
+        Some(Terms {
+            on_delete,
+            limit,
+            provenance: self.provenance,
+            project: self.project,
+            is_reserved,
+        })
     }
 }
 
@@ -122,12 +131,15 @@ pub fn resize(fields: &mut Fields, size: Quantity) {
     fields.insert("sizeBytes".to_owned(), size.0.into());
 }
 
-pub fn amend(fields: &mut Fields, spec: &VolumeSpec) {
+pub fn amend(fields: &mut Fields, spec: &VolumeSpec, was_kept: bool) {
+    // Another node may have recovered it more often than this one knows.
+    let marked = fields.get("recoveries").and_then(serde_json::Value::as_u64).unwrap_or_default();
+    let recoveries = marked.saturating_add(was_kept.into()).max(spec.recoveries.into());
     let changes = [
         ("cluster", json!(spec.placement.cluster)),
         ("claim", json!(spec.claim)),
         ("released", json!(spec.is_released)),
-        ("recoveries", json!(spec.recoveries)),
+        ("recoveries", json!(recoveries)),
     ];
     fields.extend(changes.map(|(name, value)| (name.to_owned(), value)));
     resize(fields, spec.size);

@@ -93,8 +93,11 @@ pub trait Backend: Send + Sync {
     }
 
     /// Ends the time in which a kept volume can be recovered. It does nothing to any other.
-    fn expire(&self, _volume: &Placement) -> Result<(), BackendError> {
-        Ok(())
+    ///
+    /// Gives how often the volume has been recovered. If that is not `recoveries`, the time was counted
+    /// for an earlier stay in the trash, and the volume is left there.
+    fn expire(&self, _volume: &Placement, recoveries: u32) -> Result<u32, BackendError> {
+        Ok(recoveries)
     }
 
     /// Notes a volume's new claim, cluster or release with its data, and takes it out of the trash if it is kept there.

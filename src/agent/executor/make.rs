@@ -30,6 +30,12 @@ impl Executor {
                 })
             }
             None if record.stage == Stage::Intended => backend.create(&record.spec),
+            // A marker is made first, so one with no directory is all that another try got to.
+            None if record.stage == Stage::Found
+                && backend.inspect(placement)? == Presence::Gone =>
+            {
+                backend.create(&record.spec)
+            }
             None if matches!(backend.inspect(placement)?, Presence::Present(_)) => {
                 backend.open(placement).map(drop)
             }

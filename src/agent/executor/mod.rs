@@ -40,8 +40,9 @@ impl Executor {
             Job::Observe(pool, expect, census) => {
                 let backend = self.backend(pool)?;
                 let look = backend.observe(&expect).and_then(|found| {
-                    let records =
-                        census.map(|census| census.take(&*backend, &found.id)).transpose()?;
+                    let records = census
+                        .map(|census| census.take_and_review(&*backend, &found.id))
+                        .transpose()?;
                     Ok(Step::Observed(found.into(), records.unwrap_or_default()))
                 });
                 look.map_err(|error| Failure::error("pool", error.as_pool_state()))

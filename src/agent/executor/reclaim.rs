@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Executor, Result};
+use crate::agent::census::is_displaced;
 use crate::agent::job::{Deletion, Failure, Fate, Job, Step};
 use crate::api::{ApiError, Patch, typed};
 use crate::model::{
@@ -156,7 +157,13 @@ impl Executor {
         let (backend, placement) = (self.backend(pool)?, &record.spec.placement);
         let is_condemned = record.stage == Stage::Condemned;
         if is_expired {
-            backend.expire(placement)?;
+            let recoveries = backend.expire(placement, record.spec.recoveries)?;
+            // Another node has recovered and deleted it meanwhile, so its time starts again.
+            if recoveries != record.spec.recoveries {
+                let mut record = Record { kept: None, ..record.clone() };
+                record.spec.recoveries = recoveries;
+                return Ok(Step::Noted(record.into()));
+            }
         }
         let may_remove = match backend.inspect(placement) {
             Ok(Presence::Trashed(OnDelete::Archive)) if !is_condemned => {
@@ -177,7 +184,9 @@ impl Executor {
             Ok(Presence::Gone) => true,
             Ok(_) => was_never_used,
             // Another volume or another cluster has it now.
-            Err(BackendError::Refused(_)) if record.stage == Stage::Trashed => {
+            Err(BackendError::Refused(_))
+                if record.stage == Stage::Trashed || is_displaced(&*backend, placement)? =>
+            {
                 return Ok(Step::Gone);
             }
             Err(BackendError::Refused(_)) if !is_condemned => was_never_used,

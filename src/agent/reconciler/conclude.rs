@@ -8,7 +8,8 @@ use super::{Reconciler, Running};
 use crate::agent::Operation;
 use crate::agent::job::{Failure, Job, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, Record, VolumeName};
+use crate::model::{Notice, Record, Stage, VolumeName};
+use crate::store::Commit;
 
 impl Reconciler {
     pub(super) fn conclude(&mut self, Outcome { purpose, result }: Outcome) {
@@ -19,6 +20,9 @@ impl Reconciler {
                 {
                     self.superseded.push(earlier.clone());
                     self.queue.wake(earlier.clone());
+                }
+                if let (Purpose::Volume(name), Job::Release { .. }) = (&purpose, &job) {
+                    self.expect_end(name);
                 }
                 self.effects.tasks.push(Task { purpose, job })
             }
@@ -48,6 +52,24 @@ impl Reconciler {
                     log::debug!("an event was lost: {message}");
                 }
             }
+        }
+    }
+
+    /// The PV is about to go, and the reply may be lost. Whatever is left must then be traced, even if
+    /// the ledger has missed that there was a PV, or has missed the volume altogether.
+    fn expect_end(&mut self, name: &VolumeName) {
+        match self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())) {
+            Ok(Some(record)) if matches!(record.stage, Stage::Orphaned | Stage::Trashed) => {
+                let mut record = record.at(Stage::Published);
+                record.spec.is_released = true;
+                if let Err(error) =
+                    self.ledger.update(Commit::Urgent, &[(name.clone(), Some(record))])
+                {
+                    log::warn!("volume {name}: {error}");
+                }
+            }
+            Ok(Some(_)) => {}
+            _ => self.looks.recount(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Looks at pools: one at a time for each, however many volumes wait for the answer.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use crate::model::{Mode, Notice, Observation, Reason, Record, Stage, Typed, Volu
 use crate::plan::{Health, PoolIndex, PoolView};
 use crate::pool::Expect;
 use crate::store::Commit;
+use crate::store::index::LOST_RECORDS;
 
 const LOOK_EVERY: Duration = Duration::from_mins(1);
 /// After work that has taken or freed room. One look then serves a whole burst.
@@ -59,6 +61,11 @@ impl Looks {
         if self.next_round.is_some() {
             self.extra.entry(pool).and_modify(|at| *at = deadline.min(*at)).or_insert(deadline);
         }
+    }
+
+    /// Has the next look at each pool read its markers.
+    pub fn recount(&mut self) {
+        self.counted.clear();
     }
 
     pub fn hasten(&mut self) {
@@ -156,11 +163,19 @@ impl Reconciler {
     fn census_if_due(&mut self, pool: PoolIndex) -> Option<Census> {
         let (view, now) = (self.pools.views().get(pool)?, self.clock.now());
         // Other nodes put things in a shared trash, and may never come back to purge them.
-        let again = view
-            .policy
-            .keep_deleted
-            .filter(|_| view.policy.is_shared)
-            .map(|length| length.min(Duration::from_hours(1)));
+        let trash = view.policy.keep_deleted.map(|length| length.min(Duration::from_hours(1)));
+        // They also recover and delete the orphans for which this node holds claims back.
+        let holds_claims = || {
+            self.ledger.read(|ledger| {
+                Ok(ledger
+                    .search(&LOST_RECORDS, "", None)
+                    .flatten()
+                    .any(|record| view.id.as_ref() == Some(&record.spec.placement.pool)))
+            })
+        };
+        let orphans =
+            (view.tally.orphans > 0 && holds_claims().unwrap_or(true)).then_some(LOOK_EVERY);
+        let again = trash.into_iter().chain(orphans).min().filter(|_| view.policy.is_shared);
         let is_due = match self.looks.counted.get(&pool) {
             _ if !self.is_agent => !self.pools.is_recorded(pool, &self.ledger),
             Some(at) if self.pools.is_ready(pool) => again.is_some_and(|pause| *at + pause <= now),
@@ -179,18 +194,27 @@ impl Reconciler {
     pub(super) fn take_in(&mut self, pool: PoolIndex, mut records: Vec<Record>) {
         let is_shared = self.pools.views().get(pool).is_some_and(|view| view.policy.is_shared);
         let known = self.ledger.clusters().unwrap_or_default();
+        // Work on a volume knows better than its marker, but may end without a record.
+        if records.extract_if(.., |record| self.running.contains_key(record.name())).count() > 0 {
+            self.looks.counted.remove(&pool);
+        }
         records.retain(|record| {
             let cluster = &record.spec.placement.cluster;
-            // Another cluster's data is probably in use. And work on a volume knows better than its marker.
+            // Another cluster's data is probably in use.
+            let stored = self.ledger.read(|ledger| ledger.get::<Record>(record.name().as_str()));
             let is_ours = !is_shared
+                || matches!(&stored, Ok(Some(stored)) if stored.spec.placement.cluster == *cluster)
                 || (known.contains(cluster)
                     && (record.stage != Stage::Trashed
                         || self.mirror.last_cluster() == Some(cluster)));
-            let stored = self.ledger.read(|ledger| ledger.get::<Record>(record.name().as_str()));
             is_ours
-                && !self.running.contains_key(record.name())
                 && stored.is_ok_and(|stored| {
-                    stored.is_none_or(|stored| stored.spec.recoveries != record.spec.recoveries)
+                    stored.is_none_or(|stored| {
+                        match stored.spec.recoveries.cmp(&record.spec.recoveries) {
+                            Ordering::Equal => stored.stage == Stage::Orphaned,
+                            order => order.is_lt(),
+                        }
+                    })
                 })
         });
         if records.is_empty() {

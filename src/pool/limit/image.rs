@@ -53,6 +53,7 @@ impl ImageTools {
     }
 
     fn check_mounting(&self, directory: &dyn Directory) -> io::Result<()> {
+        let descriptor = directory.descriptor()?;
         let refuse = |why: &str| Err(io::Error::other(format!("an image needs {why}")));
         if !rustix::thread::capabilities(None)?.effective.contains(CapabilitySet::SYS_ADMIN) {
             refuse(
@@ -62,8 +63,7 @@ impl ImageTools {
             refuse(&format!(
                 "loop devices ({error}); load the loop module, and let holdall use them"
             ))
-        } else if !mounts::reach_the_host(self.host.node_root(), &path_of(directory.descriptor()?))?
-        {
+        } else if !mounts::reach_the_host(self.host.node_root(), &path_of(descriptor))? {
             refuse(
                 "holdall's mounts to reach the host; give it no mount namespace of its own, or share the pool's mount both ways",
             )

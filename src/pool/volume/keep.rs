@@ -13,6 +13,7 @@ use crate::pool::{Presence, marker, parents};
 
 impl Volume<'_> {
     pub fn keep(&self) -> Refusable<()> {
+        self.shed_twin()?;
         if !matches!(accepted!(self.presence()?), Presence::Present(_) | Presence::Kept) {
             return Ok(Ok(()));
         }
@@ -23,7 +24,14 @@ impl Volume<'_> {
         self.forget(&[]).map(Ok)
     }
 
-    pub fn expire(&self) -> io::Result<()> {
+    pub fn expire_after(&self, recoveries: u32) -> io::Result<u32> {
+        match self.root.mark(&self.paths.trash_marker)? {
+            Mark::Of(marker) if marker.recoveries != recoveries => Ok(marker.recoveries),
+            _ => self.expire().map(|()| recoveries),
+        }
+    }
+
+    pub(super) fn expire(&self) -> io::Result<()> {
         let Paths { kept, trash, .. } = &self.paths;
         if self.is_directory(kept)? {
             self.top().rename(kept, trash)?;
@@ -32,7 +40,8 @@ impl Volume<'_> {
     }
 
     pub fn amend(&self, spec: &VolumeSpec) -> Refusable<()> {
-        match accepted!(self.presence()?) {
+        let presence = accepted!(self.presence()?);
+        match presence {
             Presence::Present(_) => {}
             Presence::Kept => accepted!(self.take_back()?),
             Presence::Trashed(_) => return Ok(Err("is being destroyed".to_owned())),
@@ -46,7 +55,8 @@ impl Volume<'_> {
             }
             self.root.remove_marker(&self.paths.trash_marker)?;
         }
-        self.rewrite_marker(&|fields| marker::amend(fields, spec)).map(Ok)
+        self.rewrite_marker(&|fields| marker::amend(fields, spec, presence == Presence::Kept))
+            .map(Ok)
     }
 
     fn take_back(&self) -> Refusable<()> {

@@ -63,6 +63,15 @@ impl Volume<'_> {
             self.clear_workshop()?;
         } else {
             contents.put_empty(self.top(), &self.paths.data)?;
+            // Another agent may have removed the marker since, or have taken it for torn.
+            match self.commons.is_shared.then(|| self.standing()).transpose()? {
+                Some(Standing::Refused(why)) => return Ok(Err(why)),
+                Some(Standing::Unmarked { is_torn: false }) => {
+                    self.remove_empty_data()?;
+                    return Ok(Err("was deleted while it was being made".to_owned()));
+                }
+                _ => {}
+            }
         }
         self.sync_parents(&[&self.paths.marker]).map(Ok)
     }
@@ -83,6 +92,13 @@ impl Volume<'_> {
         let standing = match self.standing()? {
             Standing::Refused(why) => return Ok(Err(why)),
             _ if self.is_buried()? => return Ok(Err("has been deleted already".to_owned())),
+            // As when a backup has brought its claim back.
+            Standing::Unmarked { .. } if self.is_in_trash()? => {
+                return Ok(Err(
+                    "has been deleted, and is in the trash; recover it, or recreate the claim"
+                        .to_owned(),
+                ));
+            }
             Standing::Unmarked { .. } if is_filled && self.has_data()? => {
                 return Ok(Err(UNMARKED.to_owned()));
             }

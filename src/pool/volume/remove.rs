@@ -43,12 +43,47 @@ impl<'a> Volume<'a> {
         data.flatten().map_or(Ok(true), |data| tree::is_empty(&*data))
     }
 
+    pub(super) fn is_in_trash(&self) -> io::Result<bool> {
+        Ok(self.is_directory(&self.paths.kept)? || self.is_directory(&self.paths.trash)?)
+    }
+
+    /// Says whether there was an empty directory to remove.
+    pub(super) fn remove_empty_data(&self) -> io::Result<bool> {
+        let removal =
+            tree::at(self.top(), &self.paths.data, |parent, name| parent.remove_directory(name));
+        Ok(tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal))?.flatten().is_some())
+    }
+
+    /// Removes the empty twin that an agent which woke late has made of a volume in the trash.
+    pub(super) fn shed_twin(&self) -> io::Result<()> {
+        let Paths { marker, trash_marker, .. } = &self.paths;
+        if !(self.commons.is_shared
+            && self.is_in_trash()?
+            && matches!(self.standing()?, Standing::Marked(_))
+            && self.remove_empty_data()?)
+        {
+            return Ok(());
+        }
+        if self.root.holds(trash_marker)? {
+            self.root.remove_marker(marker)
+        } else {
+            self.top().rename(marker, trash_marker)
+        }
+    }
+
     pub fn remove_if_empty(&self) -> Refusable<bool> {
         if self.is_buried()? {
             return Ok(Ok(true));
         }
+        // Its marker may be the only one that leads to what is in the trash.
+        if self.is_in_trash()? {
+            return self.shed_twin().map(|()| Ok(false));
+        }
         let terms = match self.standing()? {
             Standing::Refused(why) => return Ok(Err(why)),
+            Standing::Marked(Terms { is_reserved: true, .. }) if self.has_data()? => {
+                return Ok(Ok(false));
+            }
             Standing::Marked(Terms { limit: Limit::Image, .. }) => {
                 return if self.is_image_empty()? {
                     Ok(self.destroy(&|| true)?.map(|_| true))
@@ -73,6 +108,7 @@ impl<'a> Volume<'a> {
 
     pub fn archive(&self) -> Refusable<()> {
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+        self.shed_twin()?;
         self.expire()?;
         let presence = accepted!(self.presence()?);
         let (terms, _held) = match (self.standing()?, presence) {
@@ -134,6 +170,7 @@ impl<'a> Volume<'a> {
         if self.is_buried()? {
             return Ok(Ok(Progress::Finished));
         }
+        self.shed_twin()?;
         self.expire()?;
         let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
         let (is_marked, _held) = match self.standing()? {

@@ -48,9 +48,9 @@ impl Volume<'_> {
             Mark::Of(marker) if marker.volume != self.placement.name => marker,
             _ => return Ok(Ok(None)),
         };
-        let is_plain = earlier
-            .terms()
-            .is_some_and(|terms| terms.provenance != Provenance::Own && terms.limit == Limit::None);
+        let is_plain = earlier.terms().is_some_and(|terms| {
+            terms.provenance != Provenance::Own && terms.limit == Limit::None && !terms.is_reserved
+        });
         // The path comes from the claim, so a tenant could name what another has left behind.
         let is_same_tenant = earlier.claim.namespace == spec.claim.namespace
             || spec.provenance == Provenance::Inherited;
