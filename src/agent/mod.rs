@@ -15,10 +15,10 @@ mod reconciler;
 mod recorder;
 mod reflector;
 mod runner;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod survey;
-#[cfg(test)]
-mod tests;
 
 pub use census::Census;
 pub use executor::Executor;

@@ -66,9 +66,19 @@ impl Host for Machine {
     }
 }
 
+#[cfg(test)]
+thread_local! {
+    /// Stands in for the kernel, so that a simulation can be replayed.
+    pub static SEEDED: std::cell::RefCell<Option<fastrand::Rng>> = const { std::cell::RefCell::new(None) };
+}
+
 /// From the kernel, not from a generator seeded by the clock: boards without one all boot alike.
 pub fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
+    #[cfg(test)]
+    if SEEDED.with_borrow_mut(|seeded| seeded.as_mut().map(|rng| rng.fill(&mut bytes))).is_some() {
+        return Ok(bytes);
+    }
     SystemRandom::new()
         .fill(&mut bytes)
         .map_err(|_| io::Error::other("the kernel gave no random bytes"))?;

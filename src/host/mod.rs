@@ -21,6 +21,8 @@ use std::path::Path;
 
 pub use clock::{Clock, SystemClock};
 pub use directory::{LocalDirectory, TERMINATION_LOG, component, mounted_there};
+#[cfg(test)]
+pub use machine::SEEDED;
 pub use machine::{HOST_ROOT, Machine, random_bytes, random_id};
 
 use crate::model::{Access, Owner, Space, UnmappedId, Usage};

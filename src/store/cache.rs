@@ -16,6 +16,11 @@ impl Cache {
         Self { store: store.into(), keyring: Some(keyring) }
     }
 
+    #[cfg(test)]
+    pub fn over(store: Arc<Store>) -> Self {
+        Self { store, keyring: None }
+    }
+
     pub fn store(&self) -> &Arc<Store> {
         &self.store
     }
@@ -37,7 +42,10 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        self.store.close();
+        // One in memory has no file to let go of.
+        if self.store.path().is_some() {
+            self.store.close();
+        }
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Store {
     /// `None` after an I/O error, since redb refuses further work until it is reopened.
     database: Mutex<Option<Arc<Database>>>,
     unsynced_entries: AtomicUsize,
+    /// Tells a simulation what a crash would leave.
+    #[cfg(test)]
+    pub syncs: AtomicUsize,
     is_closed: AtomicBool,
     /// Whether the database is a copy in memory, because the file's disk takes no writes.
     is_stranded: AtomicBool,
@@ -97,6 +100,8 @@ impl Store {
             seal: Seal::default(),
             database: Mutex::default(),
             unsynced_entries: 0.into(),
+            #[cfg(test)]
+            syncs: 0.into(),
             is_closed: false.into(),
             is_stranded: false.into(),
             writing: Mutex::default(),
@@ -231,6 +236,8 @@ impl Store {
             transaction.set_durability(Durability::None).map_err(StoreError::database)?;
         } else {
             self.unsynced_entries.store(0, Ordering::Relaxed);
+            #[cfg(test)]
+            self.syncs.fetch_add(1, Ordering::Relaxed);
         }
         transaction.commit().map_err(StoreError::database)
     }
