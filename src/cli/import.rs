@@ -1,6 +1,6 @@
 //! `holdall import`.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::io::{self, BufReader, IsTerminal, Read};
 
 use super::output::print;
@@ -42,9 +42,17 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
         .map_err(|error| format!("cannot read the stream: {error}"))?;
     let record = context.session(Intent::Write, |session| allot(session, arguments, label))?;
     // With the store let go, since this may take hours.
-    let input = RefCell::new(BufReader::with_capacity(1 << 17, start.chain(input)));
-    let filled = service::backend_of(&context.config, context.drivers, &record)?
-        .create_filled(&record.spec, &|draft| stream::import(&mut *input.borrow_mut(), draft));
+    let input = Cell::new(Some(BufReader::with_capacity(1 << 17, start.chain(input))));
+    let filled = service::backend_of(&context.config, context.drivers, &record)?.create_filled(
+        &record.spec,
+        &|draft| {
+            // A second try would get only the rest of the stream.
+            let once = input
+                .take()
+                .ok_or_else(|| io::Error::other("the pool changed meanwhile; try again"));
+            stream::import(&mut once?, draft)
+        },
+    );
     drop(input);
     let name = record.name().clone();
     context.session(Intent::Write, |session| match filled {

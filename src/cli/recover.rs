@@ -66,6 +66,8 @@ fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>>
     let (mut all, from) = (session.leftovers()?, arguments.from_cluster.as_deref());
     if !arguments.all {
         let named = |name: &String| {
+            // As `get -o name` prints it.
+            let name = name.rsplit('/').next().unwrap_or(name);
             let position = all.iter().position(|found| {
                 found.record.name().as_str() == name && found.record.stage != Stage::Condemned
             });

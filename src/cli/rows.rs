@@ -157,6 +157,7 @@ pub fn leftover_status(Leftover { record, is_trash, is_foreign }: &Leftover) -> 
         _ if *is_foreign => "Foreign",
         Stage::Trashed => "Kept",
         _ if *is_trash => "Purging",
+        Stage::Intended => "Unfinished",
         _ if record.spec.is_released => "Released",
         _ => "Lost",
     }

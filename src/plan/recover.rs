@@ -157,9 +157,17 @@ pub fn plan_kept(site: Site<'_>, record: &Record) -> Plan {
         let Some((pool, view)) = found else { return Plan::Nothing };
         let note =
             |kept| Plan::Act(Action::Note(Box::new(Record { kept: Some(kept), ..record.clone() })));
+        let Some(length) = view.policy.keep_deleted else {
+            if record.kept.is_some() {
+                // It was promised a time that is no longer known, so it waits for a person.
+                return Plan::Nothing;
+            }
+            // This finishes a purge that was cut short.
+            let record = Record { kept: Some(Stopwatch::start(site.uptime)), ..record.clone() };
+            return Plan::Act(Action::Settle { pool, record: record.into(), is_expired: false });
+        };
         let Some(watch) = record.kept else { return note(Stopwatch::start(site.uptime)) };
-        let left =
-            view.policy.keep_deleted.unwrap_or_default().saturating_sub(watch.elapsed(site.uptime));
+        let left = length.saturating_sub(watch.elapsed(site.uptime));
         // Often after a boot, since the next power cut may be near, and later seldom, to spare the disk.
         let pause =
             (site.uptime.length / 4).clamp(Duration::from_secs(15), Duration::from_hours(1));

@@ -38,10 +38,20 @@ pub fn copy(
         inodes: if free.f_files == 0 { u64::MAX } else { free.f_favail.saturating_add(1) },
     };
     // A source whose size is not enforced may hold far more than its claim says.
-    let fits = || check_fit(source.usage(keep_going)?, room);
+    let at_most = file_system_usage(source)?;
+    let fits = || check_fit(at_most, room).or_else(|_| check_fit(source.usage(keep_going)?, room));
     let mut builder = Builder::new(draft.descriptor()?, keep_going)?.asking_before_it_copies(&fits);
     read_at_rest(node_root, source, &mut |item| builder.add(item))?;
     builder.finish()
+}
+
+/// All that the directory's file system holds.
+pub fn file_system_usage(directory: &dyn Directory) -> io::Result<Usage> {
+    let found = rustix::fs::fstatvfs(directory.descriptor()?)?;
+    Ok(Usage {
+        bytes: found.f_blocks.saturating_sub(found.f_bfree).saturating_mul(found.f_frsize),
+        inodes: found.f_files.saturating_sub(found.f_ffree),
+    })
 }
 
 fn check_fit(needed: Usage, room: Usage) -> io::Result<()> {

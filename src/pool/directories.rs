@@ -65,6 +65,7 @@ impl Directories {
         let mut tries = 1;
         loop {
             let root = Root::open(&*self.files, &Expect::Known(placement.pool.clone()))?;
+            self.enter(&root)?;
             match work(&Volume::new(root, placement, &self.commons)) {
                 Err(error) if tries < TRIES && was_overtaken(&error) => tries += 1,
                 result => {
@@ -74,6 +75,10 @@ impl Directories {
                 }
             }
         }
+    }
+
+    fn enter(&self, root: &Root) -> Result<(), BackendError> {
+        if self.commons.is_shared { Ok(()) } else { tenancy::enter(root, &*self.host) }
     }
 
     fn limits(&self, root: &dyn Directory) -> (Limits, Option<Quota>) {
@@ -144,9 +149,7 @@ impl Backend for Directories {
 
     fn observe(&self, expect: &Expect) -> Result<Observation, BackendError> {
         let root = Root::open(&*self.files, expect)?;
-        if !self.commons.is_shared {
-            tenancy::enter(&root, &*self.host)?;
-        }
+        self.enter(&root)?;
         let Root { directory, id } = root;
         let measuring = || format!("measure {}", self.root());
         let (limits, quota) = self.limits(&*directory);

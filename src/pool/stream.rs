@@ -86,19 +86,30 @@ fn append(
     )?;
     match content {
         Content::File(file, _) => archive.append_file(path, &mut file.try_clone()?),
-        // `append_link` would tidy a short target up.
-        Content::Symlink(target)
-            if header.set_link_name_literal(target.as_os_str().as_bytes()).is_ok() =>
-        {
-            archive.append_data(&mut header, path, io::empty())
-        }
         Content::Symlink(target) | Content::HardLink(target) => {
-            archive.append_link(&mut header, path, target)
+            set_target(archive, &mut header, target.as_os_str().as_bytes())?;
+            archive.append_data(&mut header, path, io::empty())
         }
         _ => {
             archive.append_data(&mut header, if is_root { ".".as_ref() } else { path }, io::empty())
         }
     }
+}
+
+/// The crate's `append_link` would tidy the target up.
+fn set_target(
+    archive: &mut tar::Builder<&mut dyn Write>,
+    link: &mut Header,
+    target: &[u8],
+) -> io::Result<()> {
+    link.set_link_name_literal(target).or_else(|_| {
+        let mut long = Header::new_gnu();
+        long.set_entry_type(EntryType::GNULongLink);
+        long.set_size(target.len() as u64 + 1);
+        archive.append_data(&mut long, "@LongLink", target.chain(&[0][..]))?;
+        // Some readers pass over a link whose own field is empty.
+        link.set_link_name_literal("@LongLink")
+    })
 }
 
 fn attribute_record((name, value): (OsString, Vec<u8>)) -> (String, Vec<u8>) {
@@ -142,10 +153,7 @@ pub fn import(input: &mut dyn Read, draft: &dyn Directory) -> io::Result<()> {
             io::Error::other(format!("it is not a plain tar stream ({error}); decompress it first"))
         })?;
         add(&mut builder, &mut entry).map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("{}: {error}", String::from_utf8_lossy(&entry.path_bytes())),
-            )
+            io::Error::other(format!("{}: {error}", String::from_utf8_lossy(&entry.path_bytes())))
         })
     });
     if archive.into_inner().1 {

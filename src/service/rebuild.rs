@@ -8,6 +8,7 @@ use crate::agent::Census;
 use crate::api::Api;
 use crate::api::embedded::Embedded;
 use crate::host::state;
+use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{Claim, ClaimRef, Meta, Node, Object, Record, Stage};
 use crate::plan::recover::retained;
 use crate::pool::{Backends, Expect};
@@ -63,7 +64,22 @@ pub fn claims(
             records.push(record);
         }
     }
+    let is_configured = |root: &&Path| {
+        backends
+            .configured()
+            .iter()
+            .any(|view| view.local_root.as_deref().map(Path::new) == Some(root))
+    };
     for (target, claim) in links {
+        let pool =
+            target.ancestors().find(|root| root.join(PRIVATE_DIRECTORY).join("pool").exists());
+        if let Some(root) = pool.filter(|root| !is_configured(root)) {
+            return Err(format!(
+                "{claim} lies in the pool at {}, which the config lacks",
+                root.display()
+            )
+            .into());
+        }
         log::error!(
             "{claim} had its data at {}, which holdall did not make; apply its volume and the claim again",
             target.display()

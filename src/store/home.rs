@@ -1,7 +1,7 @@
 //! The state directory, held by one process at a time.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -83,6 +83,9 @@ impl Home {
         let exists = intent == Intent::Write || was_made;
         let lock = exists.then(|| lock(&config.state_dir)).transpose()?;
         let path = Self::ledger_path(config);
+        if exists {
+            retire_after_a_rollback(&config.state_dir, &path)?;
+        }
         let mut ledger =
             if exists { open_or_set_aside(&path, &keyring)? } else { Store::in_memory() };
         let stored = ledger.read(|view| view.get::<Identity>(ONLY_ROW))?;
@@ -163,22 +166,51 @@ impl Drop for Home {
     }
 }
 
+fn set_aside(path: &Path, label: &str) -> io::Result<PathBuf> {
+    let mut names =
+        (1..10_000).map(|number| path.with_added_extension(format!("{label}-{number}")));
+    let aside = names.find(|aside| !aside.exists()).ok_or(io::ErrorKind::AlreadyExists)?;
+    fs::rename(path, &aside).map(|()| aside)
+}
+
+/// If another release has kept a ledger of its own here, `own` has missed what that did.
+fn retire_after_a_rollback(state_dir: &Path, own: &Path) -> Result<()> {
+    let is_anothers = |path: &PathBuf| {
+        path != own
+            && path.extension().is_some_and(|ending| ending == "redb")
+            && path
+                .file_stem()
+                .and_then(|stem| stem.to_str()?.strip_prefix("ledger-")?.parse::<u32>().ok())
+                .is_some()
+    };
+    let files = fs::read_dir(state_dir).map_err(StoreError::opening(state_dir))?;
+    let others: Vec<_> = files.flatten().map(|file| file.path()).filter(is_anothers).collect();
+    // Its own goes first, so that a crash leaves the sign that it is stale.
+    let own = Some(own.to_owned()).filter(|own| !others.is_empty() && own.exists());
+    own.iter().chain(&others).try_for_each(|path| {
+        let aside = set_aside(path, "stale").map_err(StoreError::opening(path))?;
+        log::error!(
+            "another release has run here; going by the pools' markers, and keeping {}",
+            aside.display()
+        );
+        Ok(())
+    })
+}
+
 fn open_or_set_aside(path: &Path, keyring: &Keyring) -> Result<Store> {
     let why = match Store::open(path, keyring) {
         Err(error @ StoreError::Corrupt { .. }) => error,
         opened => return opened,
     };
-    let names = (1..10_000).map(|number| path.with_added_extension(format!("damaged-{number}")));
-    let aside = names
-        .into_iter()
-        .find(|aside| !aside.exists())
-        .ok_or(StoreError::Damaged(why.to_string()))?;
-    if let Err(error) = fs::rename(path, &aside) {
-        log::error!(
-            "{why}, and cannot be set aside ({error}); going by the pools' markers until the next start"
-        );
-        return Ok(Store::in_memory());
-    }
+    let aside = match set_aside(path, "damaged") {
+        Ok(aside) => aside,
+        Err(error) => {
+            log::error!(
+                "{why}, and cannot be set aside ({error}); going by the pools' markers until the next start"
+            );
+            return Ok(Store::in_memory());
+        }
+    };
     log::error!("{why}; it is kept as {}, and is rebuilt from the pools' markers", aside.display());
     Store::open(path, keyring)
 }
@@ -217,8 +249,7 @@ fn lock(directory: &Path) -> Result<File> {
         writable.or_else(|error| File::open(&path).map_err(|_| error)).map_err(&opening)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            let holder =
-                std::io::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok());
+            let holder = io::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok());
             Err(StoreError::Busy { path: directory.to_owned(), holder })
         }
         Err(TryLockError::Error(error)) => Err(opening(error)),

@@ -86,6 +86,35 @@ fn a_deleted_claim_can_be_undone_until_its_time_in_the_trash_is_over() {
 }
 
 #[test]
+fn taking_keep_deleted_out_of_the_config_destroys_nothing() {
+    let node = disk("keep_deleted = '1h'");
+    let directory = node.with_data(claim("db"));
+    node.run("delete claim db").ok();
+    for forgets in [false, true] {
+        node.configure("[pools.ssd]\npath = 'ssd'\nreserve = 0");
+        forgets.then(|| reflash(&node));
+        node.apply(&[claim(&format!("other-{forgets}"))]).ok();
+    }
+    node.run(&format!("recover {}", node.run("get trash -o name").ok().trim())).ok();
+    assert!(has_data(&directory));
+}
+
+#[test]
+fn a_ledger_that_has_missed_another_releases_work_is_not_trusted() {
+    let node = disk("");
+    let mut volumes = vec![node.with_data(claim("c0"))];
+    for (number, [old, new]) in (1..).zip([[1, 2], [2, 1], [1, 2]]) {
+        let [old, new] = [old, new].map(|format| format!(r#""format":{format}"#));
+        let plate = node.path("state/store.json");
+        fs::write(&plate, fs::read_to_string(&plate).unwrap().replace(&old, &new)).unwrap();
+        volumes.push(node.with_data(claim(&format!("c{number}"))));
+        for (number, directory) in volumes.iter().enumerate() {
+            assert_eq!(node.run(&format!("path c{number}")).path(), *directory);
+        }
+    }
+}
+
+#[test]
 fn a_damaged_ledger_is_set_aside_and_its_claims_come_back() {
     let damages: [fn(&fs::File); 3] = [
         |file| file.set_len(0).unwrap(),
@@ -105,6 +134,10 @@ fn a_damaged_ledger_is_set_aside_and_its_claims_come_back() {
         fs::rename(node.path("ssd"), node.path("away")).unwrap();
         node.apply(&[claim("db")]).fails(2, "cannot be rebuilt yet");
         fs::rename(node.path("away"), node.path("ssd")).unwrap();
+        let config = fs::read(node.path("config.toml")).unwrap();
+        node.configure("");
+        node.run("get claims").fails(2, "which the config lacks");
+        fs::write(node.path("config.toml"), config).unwrap();
         assert_eq!(
             [node.run("path db").path(), node.apply(&[claim("db")]).path()],
             [&*directory; 2],
@@ -156,6 +189,15 @@ fn a_second_agent_on_the_same_pool_is_refused_with_the_name_of_the_first() {
     second.run("run").fails(1, &format!("in use by process {}", agent.0.id()));
     drop(agent);
     second.apply(&[claim("other")]).ok();
+
+    // By now it has a record of the first one's volume.
+    let (agent, name) = (first.start_agent(), first.names("pv").remove(0));
+    for command in ["delete orphan", "recover --claim default/mine"] {
+        second.run(&format!("{command} {name}")).fails(1, "in use by process");
+    }
+    drop(agent);
+    second.apply(&[claim("more")]).ok();
+    assert!(has_data(&first.run("path db").path()));
 }
 
 fn import(node: &Node, arguments: &str, stream: &[u8]) -> crate::node::Output {
@@ -193,7 +235,7 @@ fn an_exported_volume_is_imported_whole_and_a_cut_stream_not_at_all() {
         .and_then(|()| fs::hard_link(source.join("data"), deep.join("twin")))
         .unwrap();
     symlink("/etc//./passwd", source.join("out"))
-        .and_then(|()| symlink("x/".repeat(100), source.join("long")))
+        .and_then(|()| symlink("./x//".repeat(30), source.join("long")))
         .unwrap();
     fs::File::create(source.join("sparse")).unwrap().write_all_at(b"end", 1 << 26).unwrap();
     let has_attributes = rustix::fs::setxattr(
@@ -245,5 +287,12 @@ fn tar_itself_reads_an_export_and_writes_what_import_takes_but_for_a_way_out() {
     import(&node, "--claim default/bad --size 1Mi", &tar("-cP -C unpacked ../config.toml"))
         .fails(1, "leads out of the volume");
     import(&node, "--claim default/bad --size 1Mi", &tar("-cz -C unpacked data")).fails(1, "");
+    symlink("data", node.path("unpacked/link")).unwrap();
+    import(
+        &node,
+        "--claim default/bad --size 1Mi",
+        &tar("-c -C unpacked --hard-dereference link link data"),
+    )
+    .fails(1, "link: File exists");
     assert_eq!(fs::read_dir(node.path("ssd/volumes")).unwrap().count(), 2);
 }

@@ -9,8 +9,10 @@ use super::{Desk, Reach, Replies, Result};
 use crate::agent::{Census, Order, Wish};
 use crate::api::{Api, Query};
 use crate::control::protocol::{Leftover, Reply};
-use crate::model::{Claim, ClaimRef, Id, Kind, Record, Stage, Typed, Volume, VolumeName};
-use crate::pool::Expect;
+use crate::model::{
+    Claim, ClaimRef, Id, Kind, ObjectKey, Record, Stage, Typed, Volume, VolumeName,
+};
+use crate::pool::{BackendError, Expect};
 use crate::store::index::{VOLUMES_BY_CLAIM, VOLUMES_BY_PATH, path_value};
 
 impl Desk {
@@ -86,29 +88,49 @@ impl Desk {
         }
     }
 
-    pub(super) fn recover(&self, record: Box<Record>, claim: ClaimRef) -> Result<()> {
-        let (agent, name) = (self.agent()?, record.name().clone());
+    /// What looks lost from here may be the live data of the store that has the pool.
+    fn refuse_if_taken(&self, record: &Record) -> Result<()> {
+        let mut pools = self.every_pool()?.into_iter();
+        let Some((view, backend)) =
+            pools.find(|(view, _)| !view.policy.is_shared && view.holds(&record.source))
+        else {
+            return Ok(());
+        };
+        match unless_hung(move || backend.observe(&Expect::Existing))() {
+            Some(Err(BackendError::Taken(why))) => {
+                Err(format!("pool {} is {why}", view.name).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn refuse_if_reserved(&self, name: &VolumeName, claim: &ObjectKey) -> Result<()> {
         let is_in_the_way = |volume: &Volume| {
             volume.meta.name != name.as_str()
                 && volume.claim.as_ref().is_some_and(|holder| holder.uid.is_none())
         };
-        let (reserved, inside) = self.objects()?.read(|view| {
-            let inside = view.search(&VOLUMES_BY_PATH, &path_value(&record.source), None).flatten();
-            let mut inside = inside
-                .filter(|volume| volume.pool_id().as_ref() == Some(&record.spec.placement.pool));
-            Ok((
-                view.find(&VOLUMES_BY_CLAIM, &claim.key().path()).flatten().find(is_in_the_way),
-                inside.find(|volume| volume.meta.name != name.as_str()),
-            ))
+        let reserved = self.objects()?.read(|view| {
+            Ok(view.find(&VOLUMES_BY_CLAIM, &claim.path()).flatten().find(is_in_the_way))
         })?;
-        if let Some(other) = reserved {
-            return Err(format!(
-                "volume {} is reserved for {} already; delete that PV, or use --claim",
-                other.meta.name,
-                claim.key()
-            )
-            .into());
-        } else if let Some(other) = inside {
+        reserved.map_or(Ok(()), |Volume { meta, .. }| {
+            let name = meta.name;
+            Err(format!("volume {name} is reserved for {claim} already; delete that PV, or name another claim").into())
+        })
+    }
+
+    pub(super) fn recover(&self, record: Box<Record>, claim: ClaimRef) -> Result<()> {
+        let (agent, name) = (self.agent()?, record.name().clone());
+        self.refuse_if_taken(&record)?;
+        self.refuse_if_reserved(&name, &claim.key())?;
+        let inside = self.objects()?.read(|view| {
+            let mut inside =
+                view.search(&VOLUMES_BY_PATH, &path_value(&record.source), None).flatten();
+            Ok(inside.find(|volume| {
+                volume.pool_id().as_ref() == Some(&record.spec.placement.pool)
+                    && volume.meta.name != name.as_str()
+            }))
+        })?;
+        if let Some(other) = inside {
             return Err(format!(
                 "volume {} has the directory of {name} now; delete that first",
                 other.meta.name
@@ -127,6 +149,7 @@ impl Desk {
     /// Books a volume for a claim that does not exist yet. The asker fills it, and then recovers it.
     pub(super) fn allot(&self, claim: Claim, each: Replies<'_>) -> Result<()> {
         let name: VolumeName = claim.own_volume().ok_or("the volume cannot be named")?;
+        self.refuse_if_reserved(&name, &claim.object_key())?;
         self.agent()?.order(Order::Wish(name.clone(), Wish::Allot(claim.into()))).wait()?;
         let record = self.record(name.as_str())?.ok_or("its class is not one of holdall's")?;
         each(Reply::Leftover(Box::new(Leftover { record, is_trash: false, is_foreign: false })));
@@ -135,6 +158,7 @@ impl Desk {
 
     pub(super) fn destroy(&self, record: Box<Record>, force: bool) -> Result<()> {
         let (agent, name, source) = (self.agent()?, record.name().clone(), record.source.clone());
+        self.refuse_if_taken(&record)?;
         let is_in_use = |volume: &Volume| {
             let is_going = volume.meta.name == name.as_str() && volume.awaits_deletion();
             // Its directory may have gone to a successor.

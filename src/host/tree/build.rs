@@ -136,6 +136,14 @@ impl<'a> Builder<'a> {
             self.may_reflink = false;
             (self.may_copy)()?;
         }
+        // One block has no hole to look for, and so takes two calls instead of six.
+        let mut block = [0; BLOCK_BYTES];
+        if let Some(bytes) = usize::try_from(length).ok().and_then(|length| block.get_mut(..length))
+        {
+            source.read_exact_at(bytes, 0)?;
+            let is_hole = bytes.iter().all(|byte| *byte == 0);
+            return if is_hole { file.set_len(length) } else { file.write_all_at(bytes, 0) };
+        }
         let mut end = 0;
         for range in data_ranges(source, length) {
             let range = range?;

@@ -23,6 +23,7 @@ use crate::host::loops::{self, Loop};
 use crate::host::mke2fs::Mke2fs;
 use crate::host::{Directory, Host, LocalDirectory, mounts};
 use crate::model::{IMAGE_BLOCK_BYTES, ImageGeometry, Quantity, Usage};
+use crate::pool::clone::file_system_usage;
 use crate::pool::tree::{self, PRIVATE_MODE};
 
 const IMAGE: &str = "image";
@@ -201,11 +202,8 @@ impl<'a> Image<'a> {
     }
 
     pub fn usage(root: &dyn Directory) -> io::Result<Usage> {
-        let found = fs::fstatvfs(root.descriptor()?)?;
-        Ok(Usage {
-            bytes: found.f_blocks.saturating_sub(found.f_bfree).saturating_mul(found.f_frsize),
-            inodes: found.f_files.saturating_sub(found.f_ffree).saturating_sub(RESERVED_INODES),
-        })
+        let all = file_system_usage(root)?;
+        Ok(Usage { inodes: all.inodes.saturating_sub(RESERVED_INODES), ..all })
     }
 
     /// Unmounts it, never lazily, and sees its loop device gone. Needs the lock.
