@@ -23,7 +23,7 @@ holds() {
   says 'No space left\|quota exceeded'
   local kibibytes=$(($(stat -c %s "$1/filler") / 1024))
   echo "  $2Mi took $((kibibytes * 100 / $2 / 1024))%"
-  [ $kibibytes -ge $(($2 * 1024)) ] && [ $kibibytes -le $(($2 * 1280)) ] || fail "$2Mi took $kibibytes KiB"
+  { [ $kibibytes -ge $(($2 * 1024)) ] && [ $kibibytes -le $(($2 * 1280)) ]; } || fail "$2Mi took $kibibytes KiB"
 }
 
 project_of() { /bin/lsattr -dp "$1" | awk '{print $1}'; }
@@ -55,7 +55,7 @@ twenty_claims_at_once_get_their_own_limits_and_a_burst_never_oversells() {
   number=4
   while read -r directory; do
     number=$((number + 1)) size=$(size_of "$directory")
-    [ "$size" -ge $((number * 1024)) ] && [ "$size" -le $((number * 1075)) ] || fail "${number}Mi has $size KiB"
+    { [ "$size" -ge $((number * 1024)) ] && [ "$size" -le $((number * 1075)) ]; } || fail "${number}Mi has $size KiB"
   done </tmp/paths
   [ $number = 24 ] || fail "only $((number - 4)) were made"
   # Something else takes room too, so the capacity alone would not say.
@@ -63,7 +63,7 @@ twenty_claims_at_once_get_their_own_limits_and_a_burst_never_oversells() {
   ! for number in $(seq 8); do claim "d$number" 100; done | cli apply -f - 2>/tmp/said >/tmp/paths || fail "all fitted"
   says 'and the claim needs'
   size=$(($(stat -fc '%a * %S' /mnt) / 1048576 - 290 - 100 * $(wc -l </tmp/paths)))
-  [ $size -ge 0 ] && [ $size -lt 115 ] || fail "${size}Mi are left unpromised"
+  { [ $size -ge 0 ] && [ $size -lt 115 ]; } || fail "${size}Mi are left unpromised"
   rm /mnt/other
   cli get claims -o name | xargs holdall --config /mnt/config.toml delete >/dev/null
 }
