@@ -82,7 +82,8 @@ fn assert_deletes_go_on<M: FnOnce(&Disk)>(fail: impl FnOnce(&Disk, &Path) -> M) 
     agent.start();
     second.reclaim();
     assert_eq!(agent.get("/healthz").0, 200);
-    assert!(ask(&agent, "get volumes").contains(kept.name()));
+    // The cache may just be moving to memory, and then says that it is not current.
+    eventually("it to be listed", || ask(&agent, "get volumes").contains(kept.name()));
 
     agent.stop();
     mend(&disk);
