@@ -7,7 +7,8 @@ const CAPACITIES: &str = "/apis/storage.k8s.io/v1/namespaces/kube-system/csistor
 
 fn with_driver() -> Undo<'static> {
     let spec = json!({"attachRequired": false, "storageCapacity": true});
-    api().create(DRIVERS, &json!({"metadata": {"name": PROVISIONER}, "spec": spec}));
+    // The shipped one may be there already.
+    api().send("POST", DRIVERS, &json!({"metadata": {"name": PROVISIONER}, "spec": spec}));
     Undo::new(|| api().delete(&format!("{DRIVERS}/{PROVISIONER}")))
 }
 
