@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, Advice, AtFlags, Gid, Mode, OFlags, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
+use super::finisher::{Finisher, SmallFile};
 use super::{Attributes, Content, Item, data_ranges, stop_unless};
 use crate::host::component;
 use crate::host::device::path_of;
@@ -28,6 +29,7 @@ pub struct Builder<'a> {
     path: PathBuf,
     /// For the root and each name of `path`. They are set on leaving, since adding entries would change the times.
     pending: Vec<Option<Attributes>>,
+    finisher: Finisher,
     may_reflink: bool,
     may_copy: &'a dyn Fn() -> io::Result<()>,
     keep_going: &'a dyn Fn() -> bool,
@@ -46,6 +48,7 @@ impl<'a> Builder<'a> {
             current,
             path: PathBuf::new(),
             pending: vec![None],
+            finisher: Finisher::start()?,
             may_reflink: true,
             may_copy: &|| Ok(()),
             keep_going,
@@ -69,7 +72,20 @@ impl<'a> Builder<'a> {
         match content {
             Content::File(source, length) => {
                 let file = self.create(name)?;
-                self.copy(source, &file, length)?;
+                if !self.reflink(source, &file)? {
+                    // One block has no hole to look for.
+                    if let Ok(length @ ..=BLOCK_BYTES) = usize::try_from(length) {
+                        let mut bytes = vec![0; length];
+                        source.read_exact_at(&mut bytes, 0)?;
+                        return self.finisher.add(SmallFile {
+                            path: path.into(),
+                            file,
+                            bytes,
+                            attributes,
+                        });
+                    }
+                    self.copy(source, &file, length)?;
+                }
                 set_on_open(file.as_fd(), &attributes)
             }
             Content::Stream(bytes) => {
@@ -97,6 +113,7 @@ impl<'a> Builder<'a> {
 
     /// Makes the whole tree durable.
     pub fn finish(mut self) -> io::Result<()> {
+        self.finisher.wait()?;
         self.go_to(Path::new(""))?;
         self.pending.pop().flatten().map(|own| set_on_open(self.root, &own)).transpose()?;
         Ok(fs::syncfs(self.root)?)
@@ -128,22 +145,15 @@ impl<'a> Builder<'a> {
         Ok(fs::openat(&self.current, name, flags, Mode::RUSR | Mode::WUSR)?.into())
     }
 
-    fn copy(&mut self, mut source: &File, mut file: &File, length: u64) -> io::Result<()> {
-        if self.may_reflink {
-            if fs::ioctl_ficlone(file, source).is_ok() {
-                return Ok(());
-            }
+    fn reflink(&mut self, source: &File, file: &File) -> io::Result<bool> {
+        if self.may_reflink && fs::ioctl_ficlone(file, source).is_err() {
             self.may_reflink = false;
             (self.may_copy)()?;
         }
-        // One block has no hole to look for, and so takes two calls instead of six.
-        let mut block = [0; BLOCK_BYTES];
-        if let Some(bytes) = usize::try_from(length).ok().and_then(|length| block.get_mut(..length))
-        {
-            source.read_exact_at(bytes, 0)?;
-            let is_hole = bytes.iter().all(|byte| *byte == 0);
-            return if is_hole { file.set_len(length) } else { file.write_all_at(bytes, 0) };
-        }
+        Ok(self.may_reflink)
+    }
+
+    fn copy(&self, mut source: &File, mut file: &File, length: u64) -> io::Result<()> {
         let mut end = 0;
         for range in data_ranges(source, length) {
             let range = range?;
@@ -211,7 +221,7 @@ fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
 }
 
 /// The owner first, since changing it clears the setuid bit and a file's capabilities.
-fn set_on_open(file: BorrowedFd<'_>, attributes: &Attributes) -> io::Result<()> {
+pub fn set_on_open(file: BorrowedFd<'_>, attributes: &Attributes) -> io::Result<()> {
     let (uid, gid) = owner(attributes);
     fs::fchown(file, uid, gid).map_err(explain_owner)?;
     set_extended(attributes, |name, value| fs::fsetxattr(file, name, value, XattrFlags::empty()))?;

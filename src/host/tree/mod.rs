@@ -3,6 +3,7 @@
 //! A clone is [`read`] into a [`Builder`], so what the two carry is what a copy keeps.
 
 mod build;
+mod finisher;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -9,9 +9,6 @@ use serde_json::json;
 use crate::node::{Node, claim, with};
 use crate::table::{Table, heading, medians, milliseconds, row};
 
-/// What two timings of the same copy differ by on a virtual disk.
-const NOISE: f64 = 1.1;
-
 pub fn measure(table: &mut Table) {
     for (name, directories, files, bytes) in
         [("One file of 512 MiB", 1, 1, 512 << 20), ("20,000 files of 4 KiB", 100, 200, 4096)]
@@ -30,7 +27,7 @@ pub fn measure(table: &mut Table) {
         for (job, [ours, tools]) in jobs.into_iter().zip(times.as_chunks().0) {
             row(job, &[*ours, *tools, ours / tools]);
         }
-        table.require(&format!("{name}: a clone against cp"), times[0] / times[1], NOISE);
+        table.require(&format!("{name}: a clone against cp"), times[0] / times[1], 1.0);
     }
 }
 
