@@ -15,20 +15,23 @@ fn a_pool_out_of_blocks_and_then_of_inodes_refuses_claims_deletes_and_comes_back
         let _disk = Disk::of(&site, 16);
         let _agent = site.agent().setting(settings).started();
         let kept = site.claim().bound();
+        // As the scheduler does with a claim that is handed back. The trash takes a moment to empty.
+        let insist = |claim: &Claim| {
+            eventually("room", || {
+                claim.select(&site.name);
+                claim.volume().is_some()
+            });
+            claim.bound()
+        };
         for use_up in [|path: &Path| drop(use_up_blocks(path)), use_up_inodes] {
-            let [hog, other] = [site.claim(), site.claim()].map(|claim| claim.bound());
+            let [hog, other] = [site.claim(), site.claim()].each_ref().map(insist);
             use_up(&hog.path);
             let refused = site.claim();
             refused.failure("");
             assert!(refused.volume().is_none());
             other.reclaim();
             hog.reclaim();
-            // As the scheduler does with a claim that is handed back.
-            eventually("room again", || {
-                refused.select(&site.name);
-                refused.volume().is_some()
-            });
-            refused.bound().reclaim();
+            insist(&refused).reclaim();
             kept.assert_kept();
         }
         kept.reclaim();
