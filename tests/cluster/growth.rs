@@ -22,3 +22,15 @@ fn a_claim_grows_with_no_pod_and_past_its_pools_capacity_is_refused() {
     volume.reclaim();
     site.assert_nothing_leaks();
 }
+
+#[test]
+fn a_claim_on_nfs_grows() {
+    let (site, _server, _agent) = crate::nfs::rig::running();
+    let claim = site.claim_of(&json!({"allowVolumeExpansion": true}));
+    let volume = claim.bound();
+    claim.patch(&sized("2Mi"));
+    claim.event("Normal", "VolumeResizeSuccessful", "2Mi");
+    assert_eq!(claim.live()["status"]["capacity"]["storage"], "2Mi");
+    assert_eq!(volume.live()["spec"]["capacity"]["storage"], "2Mi");
+    volume.assert_data_intact();
+}

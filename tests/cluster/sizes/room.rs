@@ -132,3 +132,21 @@ fn a_clone_moves_its_pod_to_the_node_of_its_source() {
         source.name()
     );
 }
+
+#[test]
+fn room_is_published_at_most_every_ten_seconds() {
+    let site = Site::new();
+    let class = site.class(&enforced());
+    let _agent = site.agent().setting("capacity = '100Mi'").started();
+    let seen = |size: &str| {
+        eventually(size, || advert(&class, &site.name).is_some_and(|one| one["capacity"] == size));
+        std::time::Instant::now()
+    };
+    seen("100Mi");
+    let [first, second] = ["70Mi", "40Mi"].map(|left| {
+        site.claim_with(&[&of_class(&class), &sized("30Mi")]).bound();
+        seen(left)
+    });
+    // Less what the polling may have been late by.
+    assert!((second - first).as_secs() >= 8, "{:?}", second - first);
+}
