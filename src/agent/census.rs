@@ -8,7 +8,7 @@ use crate::model::{Id, Placement, Record, RelativePath, Stage, Volume, VolumeNam
 use crate::plan::PoolView;
 use crate::pool::{Backend, BackendError, Marked, Presence};
 use crate::store::Store;
-use crate::store::index::{LOST_RECORDS, VOLUMES_BY_PATH, path_value};
+use crate::store::index::{LOST_RECORDS, REUSABLE_ORPHANS, VOLUMES_BY_PATH, path_value};
 
 #[derive(Clone)]
 pub struct Census {
@@ -49,11 +49,19 @@ impl Census {
     ) -> Result<Vec<Record>, BackendError> {
         let mut news = self.take(backend, id)?;
         let lost = self.ledger.read(|ledger| {
-            Ok(ledger.search(&LOST_RECORDS, "", None).flatten().collect::<Vec<_>>())
+            let indexes = [&LOST_RECORDS, &REUSABLE_ORPHANS];
+            Ok(indexes
+                .into_iter()
+                .flat_map(|index| ledger.search(index, "", None))
+                .flatten()
+                .collect::<Vec<_>>())
         });
         for orphan in lost.unwrap_or_default() {
             let placement = &orphan.spec.placement;
-            if placement.pool != *id || news.iter().any(|record| record.name() == orphan.name()) {
+            if placement.pool != *id
+                || orphan.stage != Stage::Orphaned
+                || news.iter().any(|record| record.name() == orphan.name())
+            {
                 continue;
             }
             let has_left = match backend.inspect(placement) {

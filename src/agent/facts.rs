@@ -46,6 +46,17 @@ pub fn gather(
             cache.get::<Claim>(&holder.key().path())?.filter(is_bound)
         }
     };
+    let displaced = match volume.as_ref().and_then(|volume| volume.claim.as_ref()) {
+        Some(holder)
+            if volume
+                .as_ref()
+                .is_some_and(|volume| volume.meta.annotation(keys::RECOVERED).is_some()) =>
+        {
+            let is_displaced = |own: &Claim| own.wants_volume() && !holder.names(own);
+            first(cache.find(&CLAIMS_BY_OWN_VOLUME, name.as_str()), is_displaced)?
+        }
+        _ => None,
+    };
     let waiting = claim.as_ref().filter(|claim| claim.wants_volume());
     let is_inherited = |volume: &&Volume| volume.awaits_deletion() && volume.is_of_dialect();
     let class_name = waiting
@@ -65,6 +76,7 @@ pub fn gather(
     Ok(Facts {
         name: name.clone(),
         reserved: waiting.map(|claim| reserved(cache, claim)).transpose()?.flatten(),
+        displaced: displaced.map(|claim| claim.reference()),
         namesakes: Vec::new(),
         lost_on: waiting.map(|claim| lost_on(cache, claim, node)).transpose()?.flatten(),
         overlaps: match volume.as_ref().and_then(|volume| Some((volume, volume.source.as_ref()?))) {

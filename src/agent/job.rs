@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Census;
 use crate::api::Patch;
 use crate::model::{
-    Capacity, ClaimRef, Event, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement,
+    Capacity, ClaimRef, Event, Id, Notice, ObjectKey, ObjectRef, Observation, OnDelete, Placement,
     Quantity, Record, Selector, Timestamp, Usage, Volume, VolumeName,
 };
 use crate::plan::PoolIndex;
@@ -114,23 +114,28 @@ pub enum Job {
     WriteOff(VolumeName, Box<Volume>),
 
     // A record that has no PV.
-    Trace {
-        pool: PoolIndex,
-        record: Box<Record>,
-        is_expired: bool,
-    },
+    Trace(Leftover),
     Tidy {
-        pool: PoolIndex,
-        record: Box<Record>,
+        leftover: Leftover,
         was_never_used: bool,
-        is_expired: bool,
     },
+}
+
+#[derive(Clone, Debug)]
+pub struct Leftover {
+    pub pool: PoolIndex,
+    pub record: Box<Record>,
+    /// The one that this node is in now.
+    pub cluster: Id,
+    pub is_expired: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Deletion {
     pub pool: PoolIndex,
     pub placement: Placement,
+    /// The one that this node is in now.
+    pub cluster: Id,
     /// As the cache had it.
     pub volume: Box<Volume>,
     pub on_delete: Option<OnDelete>,
@@ -175,7 +180,7 @@ impl Job {
             | Self::Vacate(..)
             | Self::Annotate(..)
             | Self::Inquire { .. }
-            | Self::Trace { .. } => Lane::Api,
+            | Self::Trace(_) => Lane::Api,
             Self::Observe(pool, ..) => Lane::Look(*pool),
             Self::Grow(pool, ..)
             | Self::Archive { pool, .. }
@@ -185,7 +190,7 @@ impl Job {
             | Self::Keep { pool, .. }
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
-            | Self::Tidy { pool, .. } => Lane::Pool(*pool),
+            | Self::Tidy { leftover: Leftover { pool, .. }, .. } => Lane::Pool(*pool),
             Self::Destroy { pool, .. } => Lane::Purge(*pool),
         }
     }

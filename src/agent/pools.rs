@@ -66,14 +66,13 @@ impl Pools {
 
     /// Whether the ledger alone says what the pool is, so that it can be looked at with no API.
     pub fn is_known(&self, pool: PoolIndex, ledger: &Ledger) -> bool {
-        self.views.get(pool).is_some_and(|view| view.id.is_some()) || self.is_recorded(pool, ledger)
+        self.views.get(pool).is_some_and(|view| view.id.is_some())
+            || self.recorded(pool, ledger).is_some()
     }
 
-    pub fn is_recorded(&self, pool: PoolIndex, ledger: &Ledger) -> bool {
-        let is_it = |known: &KnownPool| {
-            !known.is_lost && self.views.get(pool).is_some_and(|view| view.root == known.root)
-        };
-        known_pools(ledger).unwrap_or_default().iter().any(is_it)
+    pub fn recorded(&self, pool: PoolIndex, ledger: &Ledger) -> Option<KnownPool> {
+        let root = &self.views.get(pool)?.root;
+        known_pools(ledger).ok()?.into_iter().find(|known| !known.is_lost && known.root == *root)
     }
 
     /// The pool that holds a record's volume, or that may once it has been looked at.
@@ -141,7 +140,7 @@ impl Pools {
         let Some(view) = self.views.get(pool) else { return Ok(Expect::Existing) };
         let mut id = view.id.clone();
         if id.is_none() && view.health == Health::Unobserved {
-            let trace = |KnownPool { id, name, root, is_lost }: &KnownPool| {
+            let trace = |KnownPool { id, name, root, is_lost, .. }: &KnownPool| {
                 let trace = Trace {
                     id,
                     name,
@@ -335,7 +334,13 @@ fn inherited_in(
 }
 
 fn known_as(view: &PoolView, id: Id) -> KnownPool {
-    KnownPool { id, name: view.name.clone(), root: view.root.clone(), is_lost: false }
+    KnownPool {
+        id,
+        name: view.name.clone(),
+        root: view.root.clone(),
+        is_lost: false,
+        needs_census: false,
+    }
 }
 
 fn known_pools(ledger: &Ledger) -> store::Result<Vec<KnownPool>> {

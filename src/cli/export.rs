@@ -6,32 +6,22 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use super::progress::Progress;
-use super::target::Namespace;
+use super::target::OneClaim;
 use super::{Context, Failure, Result};
 use crate::control::protocol::{Place, Request};
 use crate::host::{Host, LocalDirectory};
-use crate::model::{Claim, Kind, ObjectKey, Typed};
+use crate::model::{Claim, Typed};
 use crate::pool::stream::{self, Label};
 use crate::service;
 use crate::store::Intent;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The claim's name, or NS/NAME
-    claim: String,
-    #[command(flatten)]
-    namespace: Namespace,
-}
-
-pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
+pub fn run(context: &Context<'_>, claim: &OneClaim) -> Result {
     if io::stdout().is_terminal() {
         return Err(Failure::Usage(
             "this writes a tar stream; send it to a file or a pipe".to_owned(),
         ));
     }
-    let (namespace, name) =
-        arguments.claim.split_once('/').unwrap_or((arguments.namespace.name(), &arguments.claim));
-    let key = ObjectKey::new(Kind::Claim, namespace, name);
+    let key = claim.key();
     let (claim, place, usage) = context.session(Intent::Read, |session| {
         let claim = Claim::from_object(session.one(&key)?).unwrap_or_default();
         let place = session

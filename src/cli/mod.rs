@@ -68,7 +68,7 @@ enum Command {
     Describe(describe::Arguments),
     /// Print a claim's directory, ready for use
     #[command(after_help = "Example:\n  podman run -v \"$(holdall path db)\":/data busybox")]
-    Path(path::Arguments),
+    Path(target::OneClaim),
     /// Publish orphans, or a volume in the trash, for their claims to find again
     #[command(
         after_help = "Examples:\n  holdall recover --all --dry-run\n  holdall recover pvc-1234 --claim default/db"
@@ -76,7 +76,7 @@ enum Command {
     Recover(recover::Arguments),
     /// Write a claim's volume to stdout as a tar stream
     #[command(after_help = "Example:\n  holdall export db > db.tar")]
-    Export(export::Arguments),
+    Export(target::OneClaim),
     /// Make a volume of the tar stream on stdin, reserved for a claim
     #[command(after_help = "Example:\n  holdall import --claim default/db < db.tar")]
     Import(import::Arguments),

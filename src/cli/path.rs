@@ -1,22 +1,14 @@
 //! `holdall path`.
 
 use super::output::print;
-use super::target::Namespace;
+use super::target::OneClaim;
 use super::{Context, Result};
 use crate::control::protocol::{Place, Request};
-use crate::model::{Claim, Kind, Mode, ObjectKey, Typed};
+use crate::model::{Claim, Mode, Typed};
 use crate::store::Intent;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The claim's name
-    claim: String,
-    #[command(flatten)]
-    namespace: Namespace,
-}
-
-pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
-    let key = ObjectKey::new(Kind::Claim, arguments.namespace.name(), &arguments.claim);
+pub fn run(context: &Context<'_>, claim: &OneClaim) -> Result {
+    let key = claim.key();
     let found = context.session(Intent::Read, |session| {
         let is_waiting =
             Claim::from_object(session.one(&key)?).is_some_and(|claim| claim.wants_volume());

@@ -121,6 +121,22 @@ impl Namespace {
     }
 }
 
+#[derive(clap::Args)]
+pub struct OneClaim {
+    /// The claim's name, or NS/NAME
+    claim: String,
+    #[command(flatten)]
+    namespace: Namespace,
+}
+
+impl OneClaim {
+    pub fn key(&self) -> ObjectKey {
+        let (namespace, name) =
+            self.claim.split_once('/').unwrap_or((self.namespace.name(), &self.claim));
+        ObjectKey::new(Kind::Claim, namespace, name)
+    }
+}
+
 /// Reads every file, and fails with every problem in any of them.
 pub fn read_manifests(files: &[PathBuf], namespace: &Namespace) -> Result<Manifest> {
     let mut manifest = Manifest::default();

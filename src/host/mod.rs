@@ -1,5 +1,6 @@
 //! The narrow seam to the machine.
 
+pub mod blocks;
 mod clock;
 pub mod device;
 mod directory;

@@ -50,7 +50,7 @@ pub use pool::{KnownPool, Observation, OnOrphan, Pool, PoolPolicy, Reserve, Spac
 pub use provisioner::{Dialect, Provisioner, Provisioners};
 pub use quantity::Quantity;
 pub use record::{
-    Access, OnDelete, Origin, Placement, Provenance, Record, Stage, Tally, VolumeSpec,
+    Access, OnDelete, Origin, Placement, PoolTally, Provenance, Record, Stage, Tally, VolumeSpec,
 };
 pub use state::{Freshness, Identity, KnownCluster, Mode, Revision};
 pub use stopwatch::{Stopwatch, Uptime};

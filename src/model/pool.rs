@@ -112,4 +112,6 @@ pub struct KnownPool {
     pub root: Source,
     /// Its operator has given it up, so it is not expected any more.
     pub is_lost: bool,
+    /// Even a command reads its markers at its next look.
+    pub needs_census: bool,
 }

@@ -189,6 +189,8 @@ super::spelled! {
         Trashed,
         /// What a person has asked to have destroyed.
         Condemned,
+        /// Its PV is gone, and its pool is not there to say what became of the data.
+        Unreachable,
     }
 }
 
@@ -200,6 +202,10 @@ impl Record {
     /// Whether a new claim with its claim's name would expect this data.
     pub fn is_wanted(&self) -> bool {
         !self.spec.is_released && !matches!(self.stage, Stage::Trashed | Stage::Condemned)
+    }
+
+    pub fn is_orphan(&self) -> bool {
+        matches!(self.stage, Stage::Orphaned | Stage::Unreachable)
     }
 
     pub fn name(&self) -> &VolumeName {
@@ -224,7 +230,7 @@ impl Record {
 }
 
 /// The records of one pool, added up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub volumes: u64,
     pub orphans: u64,
@@ -234,6 +240,10 @@ pub struct Tally {
     pub trash_bytes: u128,
 }
 
+/// A pool's tally as the ledger keeps it, so that no command has to add the records up.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PoolTally(pub Id, pub Tally);
+
 impl Tally {
     /// Adds the record, or with a `sign` of -1 takes it away.
     pub fn count(&mut self, record: &Record, sign: i64) {
@@ -241,7 +251,7 @@ impl Tally {
             *total = total.saturating_add_signed(sign * i64::from(counts))
         };
         number(&mut self.volumes, true);
-        number(&mut self.orphans, record.stage == Stage::Orphaned);
+        number(&mut self.orphans, record.is_orphan());
         let bytes = i128::from(sign) * i128::from(record.spec.size.0);
         let size = |total: &mut u128, counts: bool| {
             *total = total.saturating_add_signed(bytes * i128::from(counts))

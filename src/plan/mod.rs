@@ -62,6 +62,8 @@ pub struct Facts {
     pub class: Option<Class>,
     pub volume: Option<Volume>,
     pub record: Option<Record>,
+    /// The claim whose UID gives that name, if it waits while the volume is reserved for another.
+    pub displaced: Option<ObjectRef>,
     /// An existing volume that is reserved for the claim.
     pub reserved: Option<Volume>,
     /// This node's data of earlier claims of the same name, which has no PV.
@@ -186,6 +188,7 @@ pub enum Action {
     Delete {
         pool: PoolIndex,
         placement: Placement,
+        cluster: Id,
         volume: Box<Volume>,
         /// In place of what its marker says.
         on_delete: Option<OnDelete>,
@@ -198,6 +201,7 @@ pub enum Action {
     Settle {
         pool: PoolIndex,
         record: Box<Record>,
+        cluster: Id,
         /// Whether its time in the trash is over.
         is_expired: bool,
     },

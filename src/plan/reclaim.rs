@@ -18,7 +18,17 @@ pub fn plan_volume(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
         None => grow::plan_growth(site, facts, volume),
     };
     // The PV comes first, so that a ledger which cannot be written holds up no deletion.
-    if plan == Plan::Nothing { plan_record(site, facts, volume) } else { plan }
+    let plan = if plan == Plan::Nothing { plan_record(site, facts, volume) } else { plan };
+    match &facts.displaced {
+        Some(claim) if plan == Plan::Nothing && volume.owner() == Some(site.node_name) => {
+            let message = format!(
+                "its volume {} has been given to another claim since, so a backup must have brought this one back; recreate it or, for that data, remove the uid from the PV's claimRef once it is Released",
+                facts.name
+            );
+            Plan::Blocked(Notice::new(claim.clone(), Reason::ProvisioningFailed, message))
+        }
+        _ => plan,
+    }
 }
 
 /// Keeps the ledger in step with a PV that needs nothing.
@@ -50,7 +60,7 @@ fn plan_record(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
         {
             return Plan::Nothing;
         }
-        (true, Stage::Found | Stage::Orphaned | Stage::Trashed)
+        (true, Stage::Found | Stage::Unreachable | Stage::Orphaned | Stage::Trashed)
             if !is_own && volume.is_shared() =>
         {
             return Plan::Act(Action::Forget);
@@ -107,7 +117,10 @@ pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
     let is_wanted = facts.claim.as_ref().is_some_and(|claim| claim.could_use(&facts.name));
     match &facts.record {
         Some(record)
-            if matches!(record.stage, Stage::Published | Stage::Found | Stage::Condemned) =>
+            if matches!(
+                record.stage,
+                Stage::Published | Stage::Found | Stage::Unreachable | Stage::Condemned
+            ) =>
         {
             settle(site, record)
         }
@@ -119,9 +132,12 @@ pub fn plan_leftover(site: Site<'_>, facts: &Facts) -> Plan {
 
 pub fn settle(site: Site<'_>, record: &Record) -> Plan {
     with_pool(site, &Whereabouts::of(record), |found| match found {
-        Some((pool, _)) => {
-            Plan::Act(Action::Settle { pool, record: Box::new(record.clone()), is_expired: false })
-        }
+        Some((pool, _)) => Plan::Act(Action::Settle {
+            pool,
+            record: Box::new(record.clone()),
+            cluster: site.cluster.clone(),
+            is_expired: false,
+        }),
         None => Plan::Nothing,
     })
 }
@@ -147,6 +163,7 @@ fn plan_deletion(site: Site<'_>, facts: &Facts, volume: &Volume) -> Plan {
             Ok(Action::Delete {
                 pool,
                 placement,
+                cluster: site.cluster.clone(),
                 volume: Box::new(volume.clone()),
                 on_delete,
                 should_keep,

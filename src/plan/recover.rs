@@ -155,6 +155,10 @@ pub fn retained(node: &Node, record: &Record, view: &PoolView) -> Result<Volume,
 pub fn plan_kept(site: Site<'_>, record: &Record) -> Plan {
     with_pool(site, &Whereabouts::of(record), |found| {
         let Some((pool, view)) = found else { return Plan::Nothing };
+        let settle = |record: Record, is_expired| {
+            let cluster = site.cluster.clone();
+            Plan::Act(Action::Settle { pool, record: record.into(), cluster, is_expired })
+        };
         let note =
             |kept| Plan::Act(Action::Note(Box::new(Record { kept: Some(kept), ..record.clone() })));
         let Some(length) = view.policy.keep_deleted else {
@@ -164,7 +168,7 @@ pub fn plan_kept(site: Site<'_>, record: &Record) -> Plan {
             }
             // This finishes a purge that was cut short.
             let record = Record { kept: Some(Stopwatch::start(site.uptime)), ..record.clone() };
-            return Plan::Act(Action::Settle { pool, record: record.into(), is_expired: false });
+            return settle(record, false);
         };
         let Some(watch) = record.kept else { return note(Stopwatch::start(site.uptime)) };
         let left = length.saturating_sub(watch.elapsed(site.uptime));
@@ -172,9 +176,7 @@ pub fn plan_kept(site: Site<'_>, record: &Record) -> Plan {
         let pause =
             (site.uptime.length / 4).clamp(Duration::from_secs(15), Duration::from_hours(1));
         match pause.checked_sub(watch.since_noted(site.uptime)).filter(|until| !until.is_zero()) {
-            _ if left.is_zero() => {
-                Plan::Act(Action::Settle { pool, record: record.clone().into(), is_expired: true })
-            }
+            _ if left.is_zero() => settle(record.clone(), true),
             Some(until) => Plan::Rest(left.min(until)),
             None => note(watch.noted(site.uptime)),
         }

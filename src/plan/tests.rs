@@ -53,6 +53,7 @@ impl Case {
         let facts = Facts {
             name: claim.own_volume().unwrap(),
             claim: Some(claim),
+            displaced: None,
             class: Some(class),
             volume: None,
             record: None,

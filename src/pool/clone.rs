@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::host::device::path_of;
 use crate::host::tree::{self, Builder, Item};
-use crate::host::{Directory, mounts};
+use crate::host::{Directory, blocks, mounts};
 use crate::model::{Quantity, Usage};
 
 /// Passes on all that `source` holds. It fails if that is mounted, or changes meanwhile.
@@ -31,27 +31,17 @@ pub fn copy(
     spare_bytes: u64,
     keep_going: &dyn Fn() -> bool,
 ) -> io::Result<()> {
-    let free = rustix::fs::fstatvfs(draft.descriptor()?)?;
+    let free = blocks::room(draft.descriptor()?)?;
     let room = Usage {
-        bytes: draft.space()?.available_bytes.saturating_sub(spare_bytes),
-        // Btrfs has no such count.
-        inodes: if free.f_files == 0 { u64::MAX } else { free.f_favail.saturating_add(1) },
+        bytes: free.bytes.saturating_sub(spare_bytes),
+        inodes: free.inodes.saturating_add(1),
     };
     // A source whose size is not enforced may hold far more than its claim says.
-    let at_most = file_system_usage(source)?;
+    let at_most = blocks::used(source.descriptor()?)?;
     let fits = || check_fit(at_most, room).or_else(|_| check_fit(source.usage(keep_going)?, room));
     let mut builder = Builder::new(draft.descriptor()?, keep_going)?.asking_before_it_copies(&fits);
     read_at_rest(node_root, source, &mut |item| builder.add(item))?;
     builder.finish()
-}
-
-/// All that the directory's file system holds.
-pub fn file_system_usage(directory: &dyn Directory) -> io::Result<Usage> {
-    let found = rustix::fs::fstatvfs(directory.descriptor()?)?;
-    Ok(Usage {
-        bytes: found.f_blocks.saturating_sub(found.f_bfree).saturating_mul(found.f_frsize),
-        inodes: found.f_files.saturating_sub(found.f_ffree),
-    })
 }
 
 fn check_fit(needed: Usage, room: Usage) -> io::Result<()> {

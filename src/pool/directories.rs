@@ -66,7 +66,13 @@ impl Directories {
         loop {
             let root = Root::open(&*self.files, &Expect::Known(placement.pool.clone()))?;
             self.enter(&root)?;
-            match work(&Volume::new(root, placement, &self.commons)) {
+            let volume = Volume::new(root, placement, &self.commons);
+            let result = work(&volume);
+            // A server that does not answer is not asked again. The next try ends the turn.
+            let is_cut_off = |error: &io::Error| error.kind() == ErrorKind::ConnectionAborted;
+            let ended =
+                if result.as_ref().is_err_and(is_cut_off) { Ok(()) } else { volume.end_turn() };
+            match result.and_then(|result| ended.map(|()| result)) {
                 Err(error) if tries < TRIES && was_overtaken(&error) => tries += 1,
                 result => {
                     let result = result.doing(|| format!("{verb} {}", source()))?;

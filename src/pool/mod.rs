@@ -25,6 +25,8 @@ pub use backends::Backends;
 pub use census::Marked;
 pub use directories::Directories;
 pub use drivers::{Drivers, PoolSetup};
+#[cfg(test)]
+pub(crate) use root::turn_prefix;
 
 use crate::host::Directory;
 use crate::model::{

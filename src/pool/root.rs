@@ -7,6 +7,7 @@
 //! .holdall/trash/<cluster>/<pv>         data that is being destroyed
 //! .holdall/trash/<cluster>/<pv>.kept    or that is kept for a while
 //! .holdall/trash/<cluster>/<pv>.marker  its marker
+//! .holdall/turns/<path's hash>.<id>     on shared storage, while an agent changes a volume
 //! ```
 //!
 //! Markers mirror the volumes' paths, so creating one fails if its path equals, contains or lies
@@ -23,7 +24,7 @@ use super::tree::{self, PRIVATE_MODE};
 use super::{BackendError, Doing, Expect};
 use crate::host::{Directory, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
-use crate::model::{Id, Placement};
+use crate::model::{Id, Placement, stable_hash};
 
 const POOL_MARKER: &str = "pool";
 
@@ -59,6 +60,15 @@ impl Paths {
 
 pub fn trash_path() -> PathBuf {
     Path::new(PRIVATE_DIRECTORY).join("trash")
+}
+
+pub fn turns_path() -> PathBuf {
+    Path::new(PRIVATE_DIRECTORY).join("turns")
+}
+
+/// What every turn at one volume's path begins with.
+pub fn turn_prefix(directory: &str) -> String {
+    format!("{:016x}.", stable_hash(&[directory]))
 }
 
 /// The twin of a path in the marker tree.
@@ -122,6 +132,11 @@ impl Root {
         }
     }
 
+    pub fn fields(&self, marker: &Path) -> io::Result<marker::Fields> {
+        let text = tree::at(&*self.directory, marker, |parent, name| parent.read_file(name))?;
+        Ok(serde_json::from_slice(&text)?)
+    }
+
     pub fn write_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
         let text = marker::encode(marker)?;
         tree::at_new(&*self.directory, path, PRIVATE_MODE, |parent, name| {
@@ -132,9 +147,19 @@ impl Root {
     /// In one step, so that a volume that another agent has finished meanwhile is never without one.
     pub fn replace_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
         let aside = Path::new(PRIVATE_DIRECTORY).join(format!("{}.marker", random_id()?));
-        let placed =
-            self.write_marker(&aside, marker).and_then(|()| self.directory.rename(&aside, path));
-        placed.inspect_err(|_| drop(self.remove_marker(&aside)))
+        self.replace_through(&aside, path, marker)
+    }
+
+    pub fn replace_through(
+        &self,
+        aside: &Path,
+        path: &Path,
+        marker: &impl Serialize,
+    ) -> io::Result<()> {
+        let text = marker::encode(marker)?;
+        tree::at(&*self.directory, aside, |parent, name| parent.create_file(name, &text))
+            .and_then(|()| self.directory.rename(aside, path))
+            .inspect_err(|_| drop(self.remove_marker(aside)))
     }
 
     pub fn remove_marker(&self, path: &Path) -> io::Result<()> {

@@ -22,6 +22,10 @@ pub fn unless<T>(expected: ErrorKind, result: io::Result<T>) -> io::Result<Optio
     }
 }
 
+pub fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
 /// Opens a subdirectory, first making it durably if it does not exist.
 pub fn ensure(parent: &dyn Directory, name: &OsStr, mode: u32) -> io::Result<Box<dyn Directory>> {
     if let Some(existing) = found(parent.open(name))? {

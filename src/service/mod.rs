@@ -72,7 +72,7 @@ pub fn serve<T: Send, F: Future<Output = Option<T>> + Send>(
     drivers: &Drivers,
     supervise: impl FnOnce(Handle) -> F,
 ) -> Result<Option<T>, Error> {
-    let parts = match Parts::open(config, drivers, Intent::Write, AGENT_PATIENCE)? {
+    let parts = match Parts::open(config, drivers, Intent::Serve, AGENT_PATIENCE)? {
         Holder::Us(parts) => parts,
         Holder::Agent(_, busy) => return Err(busy.into()),
     };

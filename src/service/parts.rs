@@ -44,7 +44,7 @@ impl<'a> Parts<'a> {
         let backends =
             Arc::new(Backends::new(config, drivers, Arc::clone(&host) as Arc<dyn Host>)?);
         let (keys, mut cluster) = (config.store.read_keys()?, None);
-        if intent == Intent::Write {
+        if intent != Intent::Read {
             refuse_volatile_ledger(config, &*host)?;
             cluster = config.cluster.as_ref().map(KubeApi::new).transpose()?.map(Arc::new);
         }
@@ -77,7 +77,7 @@ impl<'a> Parts<'a> {
         )?;
         let parts = Self { config, clock, backends, cluster, local: Arc::new(local), home };
         // A command that only reads may have been given no config at all, and must not take that for a change.
-        if (intent == Intent::Write
+        if (intent != Intent::Read
             || !parts.home.exists
             || parts.home.was_lost
             || (config.is_from_file && config.mode() == parts.home.identity.mode))

@@ -12,7 +12,7 @@ use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{Claim, ClaimRef, Meta, Node, Object, Record, Stage};
 use crate::plan::recover::retained;
 use crate::pool::{Backends, Expect};
-use crate::store::{Commit, Home};
+use crate::store::{Commit, Home, Ledger};
 
 /// A link into a pool that is absent fails it, since its claim would otherwise get an empty volume.
 pub fn claims(
@@ -86,7 +86,7 @@ pub fn claims(
         );
     }
     api.apply(objects)?.map_err(|_| "a marker describes no valid volume")?;
-    Ok(home.ledger.write(Commit::Synced, |writer| {
-        records.iter().try_for_each(|record| writer.put(record).map(drop))
-    })?)
+    let changes: Vec<_> =
+        records.into_iter().map(|record| (record.name().clone(), Some(record))).collect();
+    Ok(Ledger::new(Arc::clone(&home.ledger))?.update(Commit::Synced, &changes)?)
 }

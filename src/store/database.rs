@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use redb::{Database, Durability, ReadableDatabase, TableHandle};
 
+use super::file::Check;
 use super::resource::{ONLY_ROW, ensure_indexes};
 use super::seal::{Keyring, Seal};
 use super::{Intent, Result, StoreError, View, Writer, file};
@@ -45,7 +46,13 @@ pub struct Store {
 impl Store {
     /// Opens the file with whichever key it was sealed with. A new file is sealed as the keyring asks.
     pub fn open(path: &Path, keyring: &Keyring) -> Result<Self> {
+        Self::open_with(path, keyring, Check::Whole)
+    }
+
+    /// After an error, the file is always checked.
+    pub(super) fn open_with(path: &Path, keyring: &Keyring, check: Check) -> Result<Self> {
         let mut store = Self::closed(Some(path.to_owned()));
+        store.database = Some(Arc::new(store.connect(check)?)).into();
         let is_new = store.tables()?.is_empty();
         store.seal = match store.read(|view| view.bytes(SEAL_TABLE, ONLY_ROW))? {
             Some(header) => keyring.unlock(&header).map_err(|why| StoreError::Mismatch {
@@ -73,7 +80,7 @@ impl Store {
                 .map_or(Ok(()), state::make_directory)
                 .map_err(StoreError::opening(path))?;
             let store = Self::open(path, keyring)?;
-            if intent == Intent::Write { store.resealed(keyring) } else { Ok(store) }
+            if intent == Intent::Read { Ok(store) } else { store.resealed(keyring) }
         };
         let opened = open().or_else(|error| {
             if intent == Intent::Read
@@ -243,11 +250,13 @@ impl Store {
     }
 
     /// Syncs and lets go of the file, though threads that are still ending may hold the store.
-    pub fn close(&self) {
+    /// Says whether the file is closed by now, with no error outstanding.
+    pub fn close(&self) -> bool {
         let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
         let _ = self.return_to_disk();
         self.is_closed.store(true, Ordering::Relaxed);
-        *self.database.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let database = self.database.lock().unwrap_or_else(PoisonError::into_inner).take();
+        database.and_then(Arc::into_inner).is_some() && !self.is_stranded()
     }
 
     fn note(&self, error: &StoreError) {
@@ -267,8 +276,13 @@ impl Store {
         is_stranded
     }
 
-    fn connect(&self) -> Result<Database> {
-        match self.path.as_deref().filter(|_| !self.is_stranded()).map(file::open) {
+    fn connect(&self, check: Check) -> Result<Database> {
+        match self
+            .path
+            .as_deref()
+            .filter(|_| !self.is_stranded())
+            .map(|path| file::open(path, check))
+        {
             Some(Err(error)) if self.strand_after(&error) => {
                 file::open_in_memory(self.path.as_deref())
             }
@@ -284,7 +298,7 @@ impl Store {
             None if self.is_closed.load(Ordering::Relaxed) => {
                 Err(StoreError::database(redb::Error::DatabaseClosed))
             }
-            None => Ok(Arc::clone(slot.insert(Arc::new(self.connect()?)))),
+            None => Ok(Arc::clone(slot.insert(Arc::new(self.connect(Check::Whole)?)))),
         }
     }
 }

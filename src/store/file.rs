@@ -15,18 +15,24 @@ use crate::host::state;
 /// redb's default is 1 GiB. The kernel's page cache does the rest, and gives it back under pressure.
 const CACHE_BYTES: usize = 256 * 1024;
 
-fn builder() -> Builder {
+/// Without the check, a damaged file can abort the process or return wrong data. It reads all of the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Check {
+    Whole,
+    Skipped,
+}
+
+fn builder(check: Check) -> Builder {
     let mut builder = Database::builder();
-    // Without the check, a damaged file can abort the process or return wrong data.
-    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
+    builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(check == Check::Whole);
     builder
 }
 
-pub fn open(path: &Path) -> Result<Database> {
+pub fn open(path: &Path, check: Check) -> Result<Database> {
     let is_new = !path.exists();
     let file = state::open_private(path).map_err(StoreError::opening(path))?;
     let was_empty = file.metadata().is_ok_and(|found| found.len() == 0);
-    let database = builder()
+    let database = builder(check)
         .create_with_backend(FileBackend::new(file))
         .map_err(|error| explain(path, error.into()))
         .inspect_err(|error| {
@@ -55,15 +61,15 @@ pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
         .map(load)
         .transpose()
         .map_err(StoreError::opening(name))?;
-    builder().create_with_backend(backend).map_err(|error| explain(name, error.into()))
+    builder(Check::Whole).create_with_backend(backend).map_err(|error| explain(name, error.into()))
 }
 
 /// Puts a copy of `database` in place of the file. A power cut leaves the old one or the new one.
 pub fn write_back(database: &Database, path: &Path) -> Result<()> {
     let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(path));
     let _ = std::fs::remove_file(&aside);
-    let copied =
-        open(&aside).and_then(|copy| copy_tables(database, &copy).map_err(StoreError::database));
+    let copied = open(&aside, Check::Whole)
+        .and_then(|copy| copy_tables(database, &copy).map_err(StoreError::database));
     copied.inspect_err(|_| drop(std::fs::remove_file(&aside)))?;
     std::fs::rename(&aside, path).and_then(|()| state::sync_parent(path)).map_err(opening)
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::file::Check;
 use super::resource::{FORMAT, ONLY_ROW, RESOURCES};
-use super::{Cache, Commit, Keyring, Result, Store, StoreError};
+use super::{Cache, Commit, Keyring, Ledger, Result, Store, StoreError, stamp};
 use crate::config::Config;
 use crate::host::tenant::Tenant;
 use crate::host::{random_id, state};
@@ -19,6 +20,8 @@ pub enum Intent {
     /// Makes no store where there is none, so that looking never decides a node's mode.
     Read,
     Write,
+    /// As the agent, which always checks the ledger first.
+    Serve,
 }
 
 /// What must outlive the ledger, as text that every release can read.
@@ -80,14 +83,17 @@ impl Home {
         });
         let (keyring, was_made) =
             (Keyring::new(keys, sealed.map(|resource| resource.table)), Self::was_made(config));
-        let exists = intent == Intent::Write || was_made;
+        let exists = intent != Intent::Read || was_made;
         let lock = exists.then(|| lock(&config.state_dir)).transpose()?;
         let path = Self::ledger_path(config);
         if exists {
             retire_after_a_rollback(&config.state_dir, &path)?;
         }
+        let is_as_left = lock.as_ref().is_some_and(|lock| stamp::redeem(lock, &path));
+        let check =
+            if is_as_left && intent != Intent::Serve { Check::Skipped } else { Check::Whole };
         let mut ledger =
-            if exists { open_or_set_aside(&path, &keyring)? } else { Store::in_memory() };
+            if exists { open_or_set_aside(&path, &keyring, check)? } else { Store::in_memory() };
         let stored = ledger.read(|view| view.get::<Identity>(ONLY_ROW))?;
         let was_lost = was_made && stored.is_none();
         let identity = identify(
@@ -96,8 +102,14 @@ impl Home {
             intent,
             &path,
         )?;
-        if intent == Intent::Write {
+        if intent != Intent::Read {
             ledger = ledger.resealed(&keyring)?;
+        }
+        if !is_as_left
+            && identity.mode == Mode::Standalone
+            && let Err(error) = Ledger::doubt(&ledger)
+        {
+            log::warn!("{error}");
         }
         // Only now that the key has opened the ledger: with a wrong one this would be thrown away.
         let events = if exists {
@@ -144,7 +156,7 @@ impl Home {
 
     pub fn tenant(&self, config: &Config) -> Option<Tenant> {
         Tenant::holding(
-            self.lock.as_ref().filter(|_| self.intent == Intent::Write)?,
+            self.lock.as_ref().filter(|_| self.intent != Intent::Read)?,
             &self.identity.node,
             &config.state_dir,
         )
@@ -162,7 +174,11 @@ impl Home {
 impl Drop for Home {
     fn drop(&mut self) {
         self.events.close();
-        self.ledger.close();
+        if self.ledger.close()
+            && let Some((lock, path)) = self.lock.as_ref().zip(self.ledger.path())
+        {
+            stamp::leave(lock, path);
+        }
     }
 }
 
@@ -197,8 +213,8 @@ fn retire_after_a_rollback(state_dir: &Path, own: &Path) -> Result<()> {
     })
 }
 
-fn open_or_set_aside(path: &Path, keyring: &Keyring) -> Result<Store> {
-    let why = match Store::open(path, keyring) {
+fn open_or_set_aside(path: &Path, keyring: &Keyring, check: Check) -> Result<Store> {
+    let why = match Store::open_with(path, keyring, check) {
         Err(error @ StoreError::Corrupt { .. }) => error,
         opened => return opened,
     };
@@ -249,7 +265,9 @@ fn lock(directory: &Path) -> Result<File> {
         writable.or_else(|error| File::open(&path).map_err(|_| error)).map_err(&opening)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            let holder = io::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok());
+            let holder = io::read_to_string(&file)
+                .ok()
+                .and_then(|text| text.lines().next()?.trim().parse().ok());
             Err(StoreError::Busy { path: directory.to_owned(), holder })
         }
         Err(TryLockError::Error(error)) => Err(opening(error)),

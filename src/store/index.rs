@@ -77,7 +77,16 @@ pub const RECORDS_BY_CLAIM: Index<Record> = Index {
 /// Those of them that have outlived their PVs.
 pub const LOST_RECORDS: Index<Record> = Index {
     name: "lost",
-    value: |record| (record.is_wanted() && record.stage == Stage::Orphaned).then(String::new),
+    value: |record| (record.is_wanted() && record.is_orphan()).then(String::new),
+};
+
+/// Orphans whose directory a dialect may give to another volume.
+pub const REUSABLE_ORPHANS: Index<Record> = Index {
+    name: "reusable",
+    value: |record| {
+        let is_given_up = record.stage == Stage::Orphaned && !record.is_wanted();
+        (is_given_up && record.spec.placement.is_reusable()).then(String::new)
+    },
 };
 
 pub const VOLUMES_WITH_CHORES: Index<Volume> =

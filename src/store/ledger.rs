@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Commit, Result, Store, View};
-use crate::model::{Id, KnownCluster, KnownPool, Record, Tally, VolumeName};
+use crate::model::{Id, KnownCluster, KnownPool, PoolTally, Record, Tally, VolumeName};
 
 pub struct Ledger {
     store: Arc<Store>,
@@ -15,11 +15,7 @@ type Tallies = BTreeMap<Id, Tally>;
 
 impl Ledger {
     pub fn new(store: Arc<Store>) -> Result<Self> {
-        let mut tallies = Tallies::new();
-        store.read(|view| {
-            view.rows(None)
-                .try_for_each(|record| record.map(|record| count(&mut tallies, &record, 1)))
-        })?;
+        let tallies = store.read(tallies)?;
         Ok(Self { store, tallies })
     }
 
@@ -61,11 +57,6 @@ impl Ledger {
         })
     }
 
-    /// Adds the records up again, since a failed write may have undone earlier ones.
-    fn recount(&mut self) -> Result<()> {
-        Self::new(Arc::clone(&self.store)).map(|fresh| *self = fresh)
-    }
-
     pub fn tallies(&self) -> BTreeMap<Id, Tally> {
         self.tallies.clone()
     }
@@ -81,6 +72,7 @@ impl Ledger {
                     writer.remove::<Record>(record.name().as_str())?;
                 }
             }
+            writer.remove::<PoolTally>(pool.id.as_str())?;
             writer.put(&pool)
         })?;
         self.tallies.remove(&pool.id);
@@ -93,30 +85,42 @@ impl Ledger {
         commit: Commit,
         changes: &[(VolumeName, Option<Record>)],
     ) -> Result<()> {
-        let replaced: Vec<Option<Record>> = self
-            .store
-            .write(commit, |writer| {
-                let apply = |(name, record): &(VolumeName, Option<Record>)| match record {
-                    Some(record) => writer.put(record),
-                    None => writer.remove(name.as_str()),
+        let written = self.store.write(commit, |writer| {
+            let mut tallies = tallies(writer)?;
+            for (name, new) in changes {
+                let old = match new {
+                    Some(record) => writer.put(record)?,
+                    None => writer.remove(name.as_str())?,
                 };
-                changes.iter().map(apply).collect()
-            })
-            .inspect_err(|error| {
-                if matches!(error, super::StoreError::Database(_)) {
-                    let _ = self.recount();
+                for (record, sign) in [(new, 1), (&old, -1)] {
+                    let Some(record) = record else { continue };
+                    tallies
+                        .entry(record.spec.placement.pool.clone())
+                        .or_default()
+                        .count(record, sign);
                 }
-            })?;
-        for record in changes.iter().filter_map(|(_, record)| record.as_ref()) {
-            count(&mut self.tallies, record, 1);
+            }
+            tallies
+                .into_iter()
+                .try_for_each(|(pool, tally)| writer.put(&PoolTally(pool, tally)).map(drop))
+        });
+        // Even after a failed write, which may have undone earlier ones.
+        if let Ok(current) = self.store.read(tallies) {
+            self.tallies = current;
         }
-        for record in replaced.iter().flatten() {
-            count(&mut self.tallies, record, -1);
-        }
-        Ok(())
+        written
+    }
+
+    /// The file may be from a backup, so the pools may hold volumes that it lacks.
+    pub(super) fn doubt(store: &Store) -> Result<()> {
+        store.write(Commit::Lazy, |writer| {
+            let doubt =
+                |pool: KnownPool| writer.put(&KnownPool { needs_census: true, ..pool }).map(drop);
+            writer.rows(None).try_for_each(|pool| doubt(pool?))
+        })
     }
 }
 
-fn count(tallies: &mut Tallies, record: &Record, sign: i64) {
-    tallies.entry(record.spec.placement.pool.clone()).or_default().count(record, sign);
+fn tallies(view: &View<'_>) -> Result<Tallies> {
+    view.rows(None).map(|row| row.map(|PoolTally(pool, tally)| (pool, tally))).collect()
 }

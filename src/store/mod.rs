@@ -9,6 +9,7 @@ pub mod index;
 mod ledger;
 mod resource;
 mod seal;
+mod stamp;
 #[cfg(test)]
 mod tests;
 mod transaction;

@@ -1,6 +1,7 @@
 //! Carries out one job. It makes one attempt, and expects to be asked again.
 
 mod inherit;
+mod leftover;
 mod make;
 mod measure;
 mod reclaim;
@@ -109,10 +110,8 @@ impl Executor {
                 Fate::Gone => Step::Gone,
                 Fate::Kept => Step::Released,
             }),
-            Job::Trace { pool, record, is_expired } => self.trace(pool, record, is_expired),
-            Job::Tidy { pool, record, was_never_used, is_expired } => {
-                self.tidy(pool, &record, was_never_used, is_expired)
-            }
+            Job::Trace(leftover) => self.trace(leftover),
+            Job::Tidy { leftover, was_never_used } => self.tidy(leftover, was_never_used),
         }
     }
 

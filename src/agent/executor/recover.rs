@@ -3,9 +3,21 @@
 use super::{Executor, Result};
 use crate::agent::job::{Failure, Job, Step};
 use crate::api::ApiError;
-use crate::model::{Placement, Record, Volume};
+use crate::model::{Id, Placement, Record, Volume};
 use crate::plan::PoolIndex;
-use crate::pool::{Backend, Presence};
+use crate::pool::{Backend, BackendError, Presence};
+
+/// A recovery that was cut short may have marked the volume as this cluster's, and not told the ledger.
+pub(super) fn catch_up(backend: &dyn Backend, placement: &mut Placement, cluster: &Id) {
+    if placement.cluster != *cluster
+        && matches!(backend.inspect(placement), Err(BackendError::Refused(_)))
+    {
+        let ours = Placement { cluster: cluster.clone(), ..placement.clone() };
+        if backend.inspect(&ours).is_ok() {
+            *placement = ours;
+        }
+    }
+}
 
 impl Executor {
     pub(super) fn restore(

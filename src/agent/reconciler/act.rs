@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Reconciler, Running, audience};
 use crate::agent::Operation;
-use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Purpose, Task};
+use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Leftover, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
 use crate::model::{
@@ -101,13 +101,19 @@ impl Reconciler {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
             Action::SetFinalizers { volume, finalizers, only_if } => {
+                // The PV may be all that leads to data that a delete has moved to the trash.
+                if facts.record.is_none() {
+                    self.looks.recount();
+                }
                 Job::Patch(volume.key, Patch::metadata(&only_if, "finalizers", &json!(finalizers)))
             }
-            Action::Delete { pool, placement, volume, on_delete, should_keep } => {
-                Job::Inspect(Deletion { pool, placement, volume, on_delete, should_keep })
+            Action::Delete { pool, placement, cluster, volume, on_delete, should_keep } => {
+                Job::Inspect(Deletion { pool, placement, cluster, volume, on_delete, should_keep })
             }
             Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
-            Action::Settle { pool, record, is_expired } => Job::Trace { pool, record, is_expired },
+            Action::Settle { pool, record, cluster, is_expired } => {
+                Job::Trace(Leftover { pool, record, cluster, is_expired })
+            }
             Action::Recover { pool, from, record, volume } => {
                 Job::Restore { pool, from, record, volume }
             }

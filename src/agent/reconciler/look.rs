@@ -159,7 +159,7 @@ impl Reconciler {
         }
     }
 
-    /// The markers are read when a pool turns up. A command does so only for one that the ledger does not know.
+    /// The markers are read when a pool turns up. A command does so only for one that the ledger may not know well.
     fn census_if_due(&mut self, pool: PoolIndex) -> Option<Census> {
         let (view, now) = (self.pools.views().get(pool)?, self.clock.now());
         // Other nodes put things in a shared trash, and may never come back to purge them.
@@ -177,7 +177,9 @@ impl Reconciler {
             (view.tally.orphans > 0 && holds_claims().unwrap_or(true)).then_some(LOOK_EVERY);
         let again = trash.into_iter().chain(orphans).min().filter(|_| view.policy.is_shared);
         let is_due = match self.looks.counted.get(&pool) {
-            _ if !self.is_agent => !self.pools.is_recorded(pool, &self.ledger),
+            _ if !self.is_agent => {
+                self.pools.recorded(pool, &self.ledger).is_none_or(|known| known.needs_census)
+            }
             Some(at) if self.pools.is_ready(pool) => again.is_some_and(|pause| *at + pause <= now),
             _ => true,
         };

@@ -29,6 +29,8 @@ pub enum Milestone {
     Published(Volume),
     Bound(Volume),
     Released(Volume),
+    /// Its claim was bound to another, so the control plane reserves it for the claim's name.
+    Unbound(Volume),
     /// An agent deleted the PV while its policy was `Delete` and no claim could use it.
     GivenUp(Volume),
 }

@@ -14,8 +14,10 @@ use super::node::NAMES;
 use super::trace;
 use super::world::World;
 use crate::model::{ClaimRef, Record, Stage, Typed, Volume, VolumePhase, keys};
+use crate::pool::turn_prefix;
 
 pub const TRASH: &str = ".holdall/trash/";
+pub const TURNS: &str = ".holdall/turns/";
 const MARKERS: &str = ".holdall/markers";
 
 #[derive(Deserialize)]
@@ -60,6 +62,9 @@ impl Contents {
     pub fn accounts_for(&self, directory: &str) -> bool {
         let is_its = |marker: &Marker| match directory.strip_prefix(TRASH) {
             Some(rest) => rest.contains(&marker.volume),
+            None if directory.starts_with(TURNS) => {
+                directory.contains(&turn_prefix(&marker.directory)) && !marker.is_trashed
+            }
             None => marker.directory == directory && !marker.is_trashed,
         };
         directory.starts_with("archived-") || self.markers.iter().any(is_its)
@@ -88,6 +93,7 @@ pub struct Promise {
     /// In the order of their first PVs.
     published: Vec<String>,
     released: BTreeSet<String>,
+    unbound: BTreeSet<String>,
     condemned: BTreeSet<String>,
     /// Volumes that were given up, or whose objects came from a backup, so that they may have no directory.
     pub doubtful: BTreeSet<String>,
@@ -95,9 +101,9 @@ pub struct Promise {
 
 impl Promise {
     pub fn new(disks: usize) -> Self {
-        let (data, published, released, condemned, doubtful) = Default::default();
+        let (data, published, released, unbound, condemned, doubtful) = Default::default();
         let contents = (0..disks).map(|_| Contents::default()).collect();
-        Self { data, contents, published, released, condemned, doubtful }
+        Self { data, contents, published, released, unbound, condemned, doubtful }
     }
 
     pub fn is_condemned(&self, volume: &str) -> bool {
@@ -185,6 +191,7 @@ impl World {
                 Milestone::Published(volume) => self.check_publication(&volume),
                 Milestone::Bound(volume) => self.start_pod(&volume),
                 Milestone::Released(volume) => drop(self.promise.released.insert(volume.meta.name)),
+                Milestone::Unbound(volume) => drop(self.promise.unbound.insert(volume.meta.name)),
                 Milestone::GivenUp(volume) => self.give_up(&volume),
             }
         }
@@ -290,6 +297,7 @@ impl World {
         let is_recovered = volume.meta.annotation(keys::RECOVERED).is_some();
         // A backup can bring back the claim that had a volume before its recovery.
         let is_made_for_it = claim.uid.as_ref().is_some_and(|uid| name.ends_with(uid));
+        let is_unbound = self.promise.unbound.contains(name);
         let is_doubtful = self.promise.doubtful.contains(name);
         let is_rival = |other: &&Volume| {
             other.meta.name != *name
@@ -304,10 +312,17 @@ impl World {
         });
         assert!(rival.is_none(), "{name} shares its directory with {}", rival.unwrap().meta.name);
         drop(server);
+        // A backup can bring back a claim whose volume is then made a second time.
+        let markers = &self.promise.contents[place.0].markers;
+        if markers.iter().any(|marker| marker.volume == *name && !marker.is_trashed) {
+            self.promise.published.retain(|other| other != name);
+            self.promise.published.push(name.clone());
+        }
         for data in self.promise.data_of(name, place) {
             // Only a dialect passes a directory on, and only a recovery passes a volume on.
             let is_its_own = data.claim == claim
-                || ((is_recovered || is_made_for_it) && data.claim.name == claim.name);
+                || ((is_recovered || is_made_for_it || is_unbound)
+                    && data.claim.name == claim.name);
             assert!(
                 is_its_own || !place.1.contains(name),
                 "{claim:?} is handed the data of {:?}",

@@ -20,6 +20,9 @@ impl Server {
             Object::Volume(volume) if volume.phase == VolumePhase::Released => {
                 self.milestones.push(Milestone::Released(*volume))
             }
+            Object::Volume(volume) if volume.phase == VolumePhase::Available => {
+                self.milestones.push(Milestone::Unbound(*volume))
+            }
             Object::Claim(claim) => {
                 let volume = claim.volume_name.and_then(|name| self.volume(&name)).cloned();
                 self.milestones.extend(volume.map(Milestone::Bound));

@@ -17,8 +17,8 @@ use crate::api::{Change, Query};
 use crate::config::Config;
 use crate::host::random_id;
 use crate::model::{
-    self, Capacity, Claim, Class, Freshness, Identity, Kind, KnownCluster, KnownPool, Mode, Record,
-    Volume,
+    self, Capacity, Claim, Class, Freshness, Identity, Kind, KnownCluster, KnownPool, Mode,
+    PoolTally, Record, Volume,
 };
 use crate::pool::{Backends, Drivers};
 use crate::store::{self, Cache, Commit, Ledger, Row, Store, View, Writer};
@@ -53,7 +53,7 @@ fn replace<T: Row>(writer: &Writer<'_>, new: &[T]) -> store::Result<()> {
 
 /// The ledger as it was last synced.
 #[derive(Default)]
-struct Durable(Vec<Record>, Vec<KnownPool>, Vec<KnownCluster>);
+struct Durable(Vec<Record>, Vec<KnownPool>, Vec<KnownCluster>, Vec<PoolTally>);
 
 pub struct Watch {
     pub kind: Kind,
@@ -101,9 +101,12 @@ impl Node {
     /// Ends the agent, and with it the commits that it had not synced.
     pub fn kill(&mut self) {
         self.agent = None;
-        let Durable(records, pools, clusters) = &self.durable;
+        let Durable(records, pools, clusters, tallies) = &self.durable;
         let revert = |writer: &Writer<'_>| {
-            replace(writer, records).and(replace(writer, pools)).and(replace(writer, clusters))
+            replace(writer, records)
+                .and(replace(writer, pools))
+                .and(replace(writer, clusters))
+                .and(replace(writer, tallies))
         };
         self.stores.ledger.write(Commit::Lazy, revert).unwrap();
     }
@@ -196,8 +199,9 @@ impl Node {
         assert!(!effects.relist, "node {} could not use its cache", self.name);
         agent.tasks.extend(effects.tasks.into_iter().map(|task| (now, task)));
         if ledger.syncs.load(Ordering::Relaxed) != syncs {
-            self.durable =
-                ledger.read(|view| Ok(Durable(rows(view)?, rows(view)?, rows(view)?))).unwrap();
+            self.durable = ledger
+                .read(|view| Ok(Durable(rows(view)?, rows(view)?, rows(view)?, rows(view)?)))
+                .unwrap();
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What must hold once the faults have stopped for long enough.
 
 use super::api::Server;
-use super::checks::TRASH;
+use super::checks::{TRASH, TURNS};
 use super::world::World;
 use crate::model::{Claim, Reason, Stage, Volume};
 
@@ -76,6 +76,9 @@ impl World {
     fn disk_settled(&self, server: &Server, disk: usize) -> Result<(), String> {
         let (contents, owner) = (&self.promise.contents[disk], self.nodes.get(disk));
         for directory in &contents.directories {
+            require(!(directory.starts_with(TURNS) && directory.ends_with("/data")), || {
+                format!("{directory} is left between two renames")
+            })?;
             let name = directory.rsplit('/').next().unwrap().trim_end_matches(".kept");
             if !name.contains("pvc-") || directory.starts_with(".holdall/markers") {
                 continue;

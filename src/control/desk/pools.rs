@@ -9,10 +9,13 @@ use crate::agent::describe_pool;
 use crate::api::{Api, Query};
 use crate::class::{Intent, Target, intent};
 use crate::control::protocol::Reply;
-use crate::model::{Class, Kind, KnownPool, Meta, Node, Pool, Typed, pins_version_3};
+use crate::model::{
+    Class, Kind, KnownPool, Limit, Meta, Node, Pool, Record, Stage, Typed, pins_version_3,
+};
 use crate::plan::{Health, PoolView};
 use crate::pool::{Backend, Concern, Expect};
 use crate::store::Ledger;
+use crate::store::index::LIMITED_RECORDS;
 
 /// A hung disk must not hang a command. It is enough for a dead server to be told from a silent one.
 const DEADLINE: Duration = Duration::from_secs(12);
@@ -59,10 +62,32 @@ impl Desk {
                 Some((view, backend)),
             ));
         }
-        for (pool, concerns) in look_at(subjects, true) {
+        for (pool, mut concerns) in look_at(subjects, true) {
+            concerns.extend(self.unmounted_images(&pool)?);
             each(Reply::Examined(Box::new(pool), concerns));
         }
         Ok(())
+    }
+
+    fn unmounted_images(&self, pool: &Pool) -> Result<Option<Concern>> {
+        let is_unmounted = |record: &Record| {
+            (record.spec.limit, record.stage) == (Limit::Image, Stage::Published)
+                && pool.is_ready
+                && pool.id.as_ref() == Some(&record.spec.placement.pool)
+                && self
+                    .locator
+                    .directory(record.name().as_str(), &record.source)
+                    .is_some_and(|directory| matches!(directory.try_exists(), Ok(false)))
+        };
+        let first = self.ledger.read(|ledger| {
+            Ok(ledger.search(&LIMITED_RECORDS, "", None).flatten().find(is_unmounted))
+        })?;
+        Ok(first.map(|record| {
+            Concern::Warning(format!(
+                "the image of {} is not mounted; start the agent, or run holdall path for it",
+                record.spec.claim.key()
+            ))
+        }))
     }
 
     fn exports_of_classes(&self) -> Result<Vec<(String, Means)>> {

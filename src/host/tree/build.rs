@@ -29,7 +29,8 @@ pub struct Builder<'a> {
     path: PathBuf,
     /// For the root and each name of `path`. They are set on leaving, since adding entries would change the times.
     pending: Vec<Option<Attributes>>,
-    finisher: Finisher,
+    /// Started by the first small file.
+    finisher: Option<Finisher>,
     may_reflink: bool,
     may_copy: &'a dyn Fn() -> io::Result<()>,
     keep_going: &'a dyn Fn() -> bool,
@@ -48,7 +49,7 @@ impl<'a> Builder<'a> {
             current,
             path: PathBuf::new(),
             pending: vec![None],
-            finisher: Finisher::start()?,
+            finisher: None,
             may_reflink: true,
             may_copy: &|| Ok(()),
             keep_going,
@@ -77,7 +78,8 @@ impl<'a> Builder<'a> {
                     if let Ok(length @ ..=BLOCK_BYTES) = usize::try_from(length) {
                         let mut bytes = vec![0; length];
                         source.read_exact_at(&mut bytes, 0)?;
-                        return self.finisher.add(SmallFile {
+                        let finisher = self.finisher.take().map_or_else(Finisher::start, Ok)?;
+                        return self.finisher.insert(finisher).add(SmallFile {
                             path: path.into(),
                             file,
                             bytes,
@@ -113,7 +115,7 @@ impl<'a> Builder<'a> {
 
     /// Makes the whole tree durable.
     pub fn finish(mut self) -> io::Result<()> {
-        self.finisher.wait()?;
+        self.finisher.as_mut().map_or(Ok(()), Finisher::wait)?;
         self.go_to(Path::new(""))?;
         self.pending.pop().flatten().map(|own| set_on_open(self.root, &own)).transpose()?;
         Ok(fs::syncfs(self.root)?)

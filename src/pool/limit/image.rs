@@ -21,9 +21,8 @@ use rustix::thread::CapabilitySet;
 use crate::host::device::path_of;
 use crate::host::loops::{self, Loop};
 use crate::host::mke2fs::Mke2fs;
-use crate::host::{Directory, Host, LocalDirectory, mounts};
+use crate::host::{Directory, Host, LocalDirectory, blocks, mounts};
 use crate::model::{IMAGE_BLOCK_BYTES, ImageGeometry, Quantity, Usage};
-use crate::pool::clone::file_system_usage;
 use crate::pool::tree::{self, PRIVATE_MODE};
 
 const IMAGE: &str = "image";
@@ -202,7 +201,7 @@ impl<'a> Image<'a> {
     }
 
     pub fn usage(root: &dyn Directory) -> io::Result<Usage> {
-        let all = file_system_usage(root)?;
+        let all = blocks::used(root.descriptor()?)?;
         Ok(Usage { inodes: all.inodes.saturating_sub(RESERVED_INODES), ..all })
     }
 

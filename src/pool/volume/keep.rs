@@ -13,6 +13,7 @@ use crate::pool::{Presence, marker, parents};
 
 impl Volume<'_> {
     pub fn keep(&self) -> Refusable<()> {
+        self.take_turn()?;
         self.shed_twin()?;
         if !matches!(accepted!(self.presence()?), Presence::Present(_) | Presence::Kept) {
             return Ok(Ok(()));
@@ -25,6 +26,7 @@ impl Volume<'_> {
     }
 
     pub fn expire_after(&self, recoveries: u32) -> io::Result<u32> {
+        self.take_turn()?;
         match self.root.mark(&self.paths.trash_marker)? {
             Mark::Of(marker) if marker.recoveries != recoveries => Ok(marker.recoveries),
             _ => self.expire().map(|()| recoveries),
@@ -40,6 +42,7 @@ impl Volume<'_> {
     }
 
     pub fn amend(&self, spec: &VolumeSpec) -> Refusable<()> {
+        self.take_turn()?;
         let presence = accepted!(self.presence()?);
         match presence {
             Presence::Present(_) => {}
@@ -53,7 +56,7 @@ impl Volume<'_> {
                 Quota::of(self.top())?.limit(project, spec.size)?;
                 Quota::enrol(&*directory, project)?;
             }
-            self.root.remove_marker(&self.paths.trash_marker)?;
+            self.remove_marker(&self.paths.trash_marker)?;
         }
         self.rewrite_marker(&|fields| marker::amend(fields, spec, presence == Presence::Kept))
             .map(Ok)
@@ -74,7 +77,7 @@ impl Volume<'_> {
             (standing, self.root.mark(trash_marker)?)
         {
             if is_torn {
-                self.root.replace_marker(marker, &trashed)
+                self.replace_marker(marker, &trashed)
             } else {
                 self.root.write_marker(marker, &trashed)
             }?;

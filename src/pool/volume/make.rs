@@ -67,7 +67,10 @@ impl Volume<'_> {
             match self.commons.is_shared.then(|| self.standing()).transpose()? {
                 Some(Standing::Refused(why)) => return Ok(Err(why)),
                 Some(Standing::Unmarked { is_torn: false }) => {
-                    self.remove_empty_data()?;
+                    self.take_turn()?;
+                    if matches!(self.standing()?, Standing::Unmarked { .. }) {
+                        self.remove_empty_data()?;
+                    }
                     return Ok(Err("was deleted while it was being made".to_owned()));
                 }
                 _ => {}
@@ -89,9 +92,13 @@ impl Volume<'_> {
         }));
         // Files that are there already are in no project and no image.
         let may_have_data = spec.provenance != Provenance::Own && spec.limit == Limit::None;
-        let standing = match self.standing()? {
+        let mut standing = self.standing()?;
+        if self.commons.is_shared && matches!(standing, Standing::Unmarked { is_torn: true }) {
+            self.take_turn()?;
+            standing = self.standing()?;
+        }
+        let standing = match standing {
             Standing::Refused(why) => return Ok(Err(why)),
-            _ if self.is_buried()? => return Ok(Err("has been deleted already".to_owned())),
             // As when a backup has brought its claim back.
             Standing::Unmarked { .. } if self.is_in_trash()? => {
                 return Ok(Err(
@@ -123,11 +130,11 @@ impl Volume<'_> {
         let mark = |project| {
             let (path, marker) = (&self.paths.marker, VolumeMarker::new(spec, project));
             match standing {
-                Standing::Unmarked { is_torn: true } => self.root.replace_marker(path, &marker),
+                Standing::Unmarked { is_torn: true } => self.replace_marker(path, &marker),
                 _ => self.root.write_marker(path, &marker),
             }
         };
-        Ok(Ok(match &standing {
+        let project = match &standing {
             Standing::Marked(terms) => terms
                 .project
                 .map(|id| Quota::of(self.top())?.limit(id, spec.size).map(|()| id))
@@ -138,7 +145,8 @@ impl Volume<'_> {
                 |id| mark(Some(id)),
             )?),
             _ => mark(None).map(|()| None)?,
-        }))
+        };
+        self.end_other_turns().map(|()| Ok(project))
     }
 
     /// Removes what an unfinished clone or import has left.

@@ -1,16 +1,16 @@
 //! The life cycle of one volume's directory: its marker, its limit, the trash and archives.
 //!
-//! On shared storage an agent that has been taken over may wake at any step. So no step removes what
-//! a finished volume needs, and a directory's name holds its PV's, which is never used again.
-//! Where a dialect does use one again, a tombstone stands in for that; see `reuse`.
+//! On shared storage an agent that has been taken over may wake at any step; see `turn`.
 
 mod keep;
 mod make;
 mod remove;
 mod reuse;
+mod turn;
 
+use std::cell::OnceCell;
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Presence;
@@ -63,11 +63,12 @@ pub struct Volume<'a> {
     placement: &'a Placement,
     paths: Paths,
     commons: &'a Commons,
+    turn: OnceCell<PathBuf>,
 }
 
 impl<'a> Volume<'a> {
     pub fn new(root: Root, placement: &'a Placement, commons: &'a Commons) -> Self {
-        Self { root, placement, paths: Paths::of(placement), commons }
+        Self { root, placement, paths: Paths::of(placement), commons, turn: OnceCell::new() }
     }
 
     fn top(&self) -> &dyn Directory {
@@ -104,7 +105,6 @@ impl<'a> Volume<'a> {
         // Data moves to the trash before its marker does, so in this order a move is never missed.
         let (standing, has_data) = (self.standing()?, self.has_data()?);
         Ok(match standing {
-            _ if self.is_buried()? => Ok(Presence::Gone),
             Standing::Marked(terms) if has_data => Ok(Presence::Present(terms.on_delete)),
             _ if self.is_directory(&self.paths.kept)? => Ok(Presence::Kept),
             _ if self.root.holds(&self.paths.trash)?
@@ -132,8 +132,11 @@ impl<'a> Volume<'a> {
     }
 
     fn has_data(&self) -> io::Result<bool> {
-        Ok(tree::unless(ErrorKind::NotADirectory, self.root.holds(&self.paths.data))?
-            != Some(false))
+        let holds = || {
+            tree::unless(ErrorKind::NotADirectory, self.root.holds(&self.paths.data))
+                .map(|holds| holds != Some(false))
+        };
+        Ok(holds()? || (self.fetch_from_passage()? && holds()?))
     }
 
     /// The volume's terms and its directory, if it is there and its own.
@@ -186,6 +189,7 @@ impl<'a> Volume<'a> {
     }
 
     pub fn grow(&self, size: Quantity) -> Refusable<()> {
+        self.take_turn()?;
         let (terms, directory) = accepted!(self.present()?);
         if let Some(project) = terms.project {
             Quota::of(self.top())?.limit(project, size)?;
@@ -198,10 +202,9 @@ impl<'a> Volume<'a> {
     }
 
     fn rewrite_marker(&self, change: &dyn Fn(&mut marker::Fields)) -> io::Result<()> {
-        let text = tree::at(self.top(), &self.paths.marker, |parent, name| parent.read_file(name))?;
-        let mut fields = serde_json::from_slice(&text)?;
+        let mut fields = self.root.fields(&self.paths.marker)?;
         change(&mut fields);
-        self.root.replace_marker(&self.paths.marker, &fields)?;
+        self.replace_marker(&self.paths.marker, &fields)?;
         self.sync_parents(&[&self.paths.marker])
     }
 

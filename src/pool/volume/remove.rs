@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{DATA_IN_IMAGE, Refusable, Standing, Volume, accepted};
 use crate::host::Directory;
 use crate::model::names::{ARCHIVE_PREFIX, LONGEST_FILE_NAME};
-use crate::model::{Access, Limit, Owner, Provenance};
+use crate::model::{Limit, Provenance};
 use crate::pool::limit::Image;
 use crate::pool::limit::quota::Quota;
 use crate::pool::marker::Terms;
@@ -47,11 +47,19 @@ impl<'a> Volume<'a> {
         Ok(self.is_directory(&self.paths.kept)? || self.is_directory(&self.paths.trash)?)
     }
 
-    /// Says whether there was an empty directory to remove.
-    pub(super) fn remove_empty_data(&self) -> io::Result<bool> {
-        let removal =
-            tree::at(self.top(), &self.paths.data, |parent, name| parent.remove_directory(name));
-        Ok(tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal))?.flatten().is_some())
+    /// Says whether there was a directory and, if so, whether it was empty and is gone.
+    pub(super) fn remove_empty_data(&self) -> io::Result<Option<bool>> {
+        let Some(data) = tree::found(tree::open(self.top(), &self.paths.data))? else {
+            return Ok(None);
+        };
+        // `rmdir` is the test, so a file that arrives meanwhile is never lost.
+        let remove =
+            |path: &Path| tree::at(self.top(), path, |parent, name| parent.remove_directory(name));
+        if self.commons.is_shared && !tree::is_empty(&*data)? {
+            return Ok(Some(false));
+        }
+        let removal = self.seize_directory(&self.paths.data, remove);
+        Ok(Some(tree::unless(ErrorKind::DirectoryNotEmpty, removal)?.is_some()))
     }
 
     /// Removes the empty twin that an agent which woke late has made of a volume in the trash.
@@ -60,21 +68,19 @@ impl<'a> Volume<'a> {
         if !(self.commons.is_shared
             && self.is_in_trash()?
             && matches!(self.standing()?, Standing::Marked(_))
-            && self.remove_empty_data()?)
+            && self.remove_empty_data()? == Some(true))
         {
             return Ok(());
         }
         if self.root.holds(trash_marker)? {
-            self.root.remove_marker(marker)
+            self.remove_marker(marker)
         } else {
-            self.top().rename(marker, trash_marker)
+            self.move_marker(marker, trash_marker)
         }
     }
 
     pub fn remove_if_empty(&self) -> Refusable<bool> {
-        if self.is_buried()? {
-            return Ok(Ok(true));
-        }
+        self.take_turn()?;
         // Its marker may be the only one that leads to what is in the trash.
         if self.is_in_trash()? {
             return self.shed_twin().map(|()| Ok(false));
@@ -95,10 +101,7 @@ impl<'a> Volume<'a> {
             Standing::Unmarked { .. } => None,
         };
         self.clear_workshop()?;
-        // `rmdir` is the test, so a file that arrives meanwhile is never lost.
-        let removal =
-            tree::at(self.top(), &self.paths.data, |parent, name| parent.remove_directory(name));
-        let is_gone = tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal))?.is_some();
+        let is_gone = self.remove_empty_data()? != Some(false);
         if is_gone {
             terms.map(|terms| self.lift_limit(&terms)).transpose()?;
             self.forget(&[&self.paths.marker])?;
@@ -107,47 +110,29 @@ impl<'a> Volume<'a> {
     }
 
     pub fn archive(&self) -> Refusable<()> {
-        let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+        let Paths { data, trash, .. } = &self.paths;
+        self.take_turn()?;
         self.shed_twin()?;
         self.expire()?;
         let presence = accepted!(self.presence()?);
-        let (terms, _held) = match (self.standing()?, presence) {
-            (Standing::Marked(terms), _) if !self.is_buried()? => {
-                (Some(terms), self.lift_limit(&terms)?)
-            }
+        let (terms, _held) = match self.standing()? {
+            Standing::Marked(terms) => (Some(terms), self.lift_limit(&terms)?),
             _ => (None, None),
         };
-        // By way of the trash, since only the name there is fenced against an agent that wakes late.
-        let is_by_trash = self.placement.is_reusable() || matches!(presence, Presence::Trashed(_));
-        if is_by_trash && terms.is_some() && presence != Presence::Gone {
-            self.move_to_trash(trash, false)?;
-        }
-        let from = if is_by_trash { trash } else { data };
+        let from = if matches!(presence, Presence::Trashed(_)) { trash } else { data };
         if presence != Presence::Gone && self.is_directory(from)? {
             let is_dialect = self.placement.is_reusable()
                 || terms.is_some_and(|terms| terms.provenance != Provenance::Own);
             let archive = self.free_archive_path(is_dialect)?;
-            self.move_directory(from, &archive)?;
+            // What is in the trash has no way back to the volume's path.
+            if from == trash {
+                self.rename_directory(trash, &archive)?;
+            } else {
+                self.move_directory(data, &archive)?;
+            }
             self.sync_parents(&[&archive])?;
         }
-        if is_by_trash && presence != Presence::Gone {
-            self.bury()?;
-        }
-        let is_in_place = terms.is_some() && (!is_by_trash || presence == Presence::Gone);
-        self.forget(&[if is_in_place { marker } else { trash_marker }]).map(Ok)
-    }
-
-    /// A move to another parent writes to the directory itself. It is opened up only for that moment.
-    pub(super) fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
-        if tree::unless(ErrorKind::PermissionDenied, self.top().rename(from, to))?.is_some() {
-            return Ok(());
-        }
-        tree::at(self.top(), from, |parent, name| {
-            let mode = parent.open(name)?.access()?.mode;
-            let opened = parent.open_to_remove(name)?;
-            let moved = self.top().rename(from, to);
-            opened.set_access(Access { owner: Owner::default(), mode }).and(moved)
-        })
+        self.forget_both(terms.is_some()).map(Ok)
     }
 
     /// `archived-` and the volume's path as one name, so that no archive lies inside another. nfs-subdir keeps only the last name.
@@ -166,13 +151,11 @@ impl<'a> Volume<'a> {
     }
 
     pub fn destroy(&self, keep_going: &dyn Fn() -> bool) -> Refusable<Progress> {
+        self.take_turn()?;
         accepted!(self.presence()?);
-        if self.is_buried()? {
-            return Ok(Ok(Progress::Finished));
-        }
         self.shed_twin()?;
         self.expire()?;
-        let Paths { data, marker, trash, trash_marker, .. } = &self.paths;
+        let Paths { data, trash, .. } = &self.paths;
         let (is_marked, _held) = match self.standing()? {
             Standing::Marked(terms) => (true, self.lift_limit(&terms)?),
             _ => (false, None),
@@ -184,14 +167,7 @@ impl<'a> Volume<'a> {
             && (is_blocked
                 || match self.move_to_trash(trash, true) {
                     // Even a rename can need a new block. The terminating PV is then the only record.
-                    Err(error)
-                        if matches!(
-                            error.kind(),
-                            ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                        ) =>
-                    {
-                        true
-                    }
+                    Err(error) if tree::is_full(&error) => true,
                     moved => moved.map(|()| false)?,
                 });
         for path in [Some(trash), is_in_place.then_some(data)].into_iter().flatten() {
@@ -204,14 +180,8 @@ impl<'a> Volume<'a> {
             }
         }
         self.clear_workshop()?;
-        self.bury()?;
         self.sync_parents(&[trash])?;
-        let markers: Vec<_> = [Some(trash_marker), is_in_place.then_some(marker)]
-            .into_iter()
-            .flatten()
-            .map(PathBuf::as_path)
-            .collect();
-        self.forget(&markers).map(|()| Ok(Progress::Finished))
+        self.forget_both(is_in_place).map(|()| Ok(Progress::Finished))
     }
 
     /// Data that is going to be kept keeps its mode.
@@ -223,14 +193,23 @@ impl<'a> Volume<'a> {
             tree::unless(ErrorKind::NotADirectory, tree::found(unlocked))?;
         }
         tree::found(self.move_directory(data, trash))?;
-        self.top().rename(marker, trash_marker)?;
+        self.move_marker(marker, trash_marker)?;
         self.sync_parents(&[trash])
+    }
+
+    fn forget_both(&self, is_marked_in_place: bool) -> io::Result<()> {
+        let Paths { marker, trash_marker, .. } = &self.paths;
+        if is_marked_in_place {
+            self.forget(&[trash_marker, marker])
+        } else {
+            self.forget(&[trash_marker])
+        }
     }
 
     /// The data must be gone for good before its markers are, or a power cut would leak it unseen.
     pub(super) fn forget(&self, markers: &[&Path]) -> io::Result<()> {
         self.sync_parents(&[&self.paths.data])?;
-        markers.iter().try_for_each(|marker| self.root.remove_marker(marker))?;
+        markers.iter().try_for_each(|marker| self.remove_marker(marker))?;
         self.sync_parents(markers)?;
         let _pruning = self.lock_parents();
         parents::prune(self.top(), self.placement)

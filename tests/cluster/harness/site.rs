@@ -212,6 +212,7 @@ impl Pool {
     pub fn traces(&self) -> Vec<PathBuf> {
         let mut traces = self.directories();
         traces.extend(entries(&self.path.join(".holdall/drafts")));
+        traces.extend(entries(&self.path.join(".holdall/turns")));
         traces.extend(entries(&self.path.join(".holdall/markers/volumes")));
         traces.extend(entries(&self.path.join(".holdall/trash")).iter().flat_map(|id| entries(id)));
         traces

@@ -52,7 +52,7 @@ pub fn operations(agent: &Agent, kind: &str) -> u64 {
 pub fn contents(export: &Path) -> Vec<PathBuf> {
     let private = export.join(".holdall");
     let mut skeleton = entries(&private.join("trash"));
-    skeleton.extend(["pool", "markers", "trash"].map(|name| private.join(name)));
+    skeleton.extend(["pool", "markers", "trash", "turns"].map(|name| private.join(name)));
     let mut found = tree(export);
     found.retain(|path| *path != private && !skeleton.contains(path));
     found

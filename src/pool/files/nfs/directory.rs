@@ -256,14 +256,19 @@ impl Directory for NfsDirectory {
     }
 
     fn create_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<()> {
-        self.call(
+        let mut reply = self.call(
             Call::NFSPROC3_CREATE,
             &nfs3::CREATE3args {
                 where_: self.entry(name)?,
                 how: nfs3::createhow3::GUARDED(with_mode(0o600)),
             },
         )?;
-        let ((file, _), mut offset) = (self.look_up(name)?, 0);
+        // By now the name may be another agent's file, so it is looked up only if the reply has no handle.
+        let file = match reply.next::<bool>()? {
+            true => nfs_fh3 { data: Opaque::owned(reply.bytes()?) },
+            false => self.look_up(name)?.0,
+        };
+        let mut offset = 0;
         while let Some(rest) = contents.get(offset..).filter(|rest| !rest.is_empty()) {
             let (count, stable, data) = (
                 rest.len().try_into().map_err(io::Error::other)?,

@@ -1,0 +1,161 @@
+//! Keeps an agent that wakes late from changing a volume on shared storage.
+//!
+//! Before it reads anything, an agent makes a directory of its own, its turn, and removes every other
+//! turn at that volume's path. Whatever it then moves, replaces or removes passes through its turn by a
+//! rename. So once another agent has been there, the file system itself refuses each of those steps.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::Volume;
+use crate::host::random_id;
+use crate::model::{Access, Owner};
+use crate::pool::root::{Mark, turn_prefix, turns_path};
+use crate::pool::tree::{self, PRIVATE_MODE};
+
+/// The volume's directory, between two renames. Whoever ends the turn puts it back.
+const DATA: &str = "data";
+const MARKER: &str = "marker";
+
+impl Volume<'_> {
+    /// A full disk has no room for a turn, and must still let volumes go.
+    pub(super) fn take_turn(&self) -> io::Result<()> {
+        if !self.commons.is_shared || self.turn.get().is_some() {
+            return Ok(());
+        }
+        let name = format!("{}{}", turn_prefix(self.placement.directory.as_str()), random_id()?);
+        let turn = turns_path().join(name);
+        let made =
+            tree::at_new(self.top(), &turn, PRIVATE_MODE, |turns, name| turns.make_directory(name));
+        if !made.as_ref().is_err_and(tree::is_full) {
+            made?;
+            self.turn.get_or_init(|| turn);
+        }
+        self.end_other_turns()
+    }
+
+    pub(super) fn end_other_turns(&self) -> io::Result<()> {
+        let is_anothers = |turn: &&PathBuf| Some(*turn) != self.turn.get();
+        self.turns()?.iter().filter(is_anothers).try_for_each(|turn| self.end(turn))
+    }
+
+    pub fn end_turn(&self) -> io::Result<()> {
+        self.turn.get().map_or(Ok(()), |turn| self.end(turn))
+    }
+
+    fn turns(&self) -> io::Result<Vec<PathBuf>> {
+        if !self.commons.is_shared {
+            return Ok(Vec::new());
+        }
+        let Some(turns) = tree::found(tree::open(self.top(), &turns_path()))? else {
+            return Ok(Vec::new());
+        };
+        let prefix = turn_prefix(self.placement.directory.as_str());
+        let mut found = Vec::new();
+        for entry in turns.entries()? {
+            let name = entry?.name;
+            if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+                found.push(turns_path().join(name));
+            }
+        }
+        Ok(found)
+    }
+
+    fn end(&self, turn: &Path) -> io::Result<()> {
+        let removal = || tree::at(self.top(), turn, |turns, name| turns.remove_directory(name));
+        if tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?.is_some() {
+            return Ok(());
+        }
+        tree::found(self.rename_directory(&turn.join(DATA), &self.paths.data))?;
+        self.root.remove_marker(&turn.join(MARKER))?;
+        // Its agent is at work after all, if something has arrived since.
+        tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?
+            .ok_or_else(overtaken)
+            .map(drop)
+    }
+
+    /// Ends the turn of an agent that has the volume's directory between two renames, if there is one.
+    pub(super) fn fetch_from_passage(&self) -> io::Result<bool> {
+        for turn in self.turns()? {
+            if self.root.holds(&turn.join(DATA))? {
+                return self.end(&turn).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// "Not found" must not pass for "done already" when it is the turn that has gone.
+    fn in_turn<T>(&self, step: io::Result<T>) -> io::Result<T> {
+        match (&step, self.turn.get()) {
+            (Err(error), Some(turn))
+                if error.kind() == ErrorKind::NotFound && !self.root.holds(turn)? =>
+            {
+                Err(overtaken())
+            }
+            _ => step,
+        }
+    }
+
+    /// Does `act` to the volume's directory, which is at `from`, wherever it then is.
+    pub(super) fn seize_directory<T>(
+        &self,
+        from: &Path,
+        act: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let Some(passage) = self.turn.get().map(|turn| turn.join(DATA)) else { return act(from) };
+        self.in_turn(self.rename_directory(from, &passage))?;
+        let put_back = |_: &io::Error| drop(self.rename_directory(&passage, from));
+        self.in_turn(act(&passage).inspect_err(put_back))
+    }
+
+    pub(super) fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.seize_directory(from, |from| self.rename_directory(from, to))
+    }
+
+    /// A move to another parent writes to the directory itself. It is opened up only for that moment.
+    pub(super) fn rename_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if tree::unless(ErrorKind::PermissionDenied, self.top().rename(from, to))?.is_some() {
+            return Ok(());
+        }
+        tree::at(self.top(), from, |parent, name| {
+            let mode = parent.open(name)?.access()?.mode;
+            let opened = parent.open_to_remove(name)?;
+            let moved = self.top().rename(from, to);
+            opened.set_access(Access { owner: Owner::default(), mode }).and(moved)
+        })
+    }
+
+    pub(super) fn replace_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
+        match self.turn.get() {
+            Some(turn) => self.in_turn(self.root.replace_through(&turn.join(MARKER), path, marker)),
+            None => self.root.replace_marker(path, marker),
+        }
+    }
+
+    pub(super) fn remove_marker(&self, path: &Path) -> io::Result<()> {
+        let Some(passage) = self.turn.get().map(|turn| turn.join(MARKER)) else {
+            return self.root.remove_marker(path);
+        };
+        // Unlike an unlink, a rename would also take a directory of other volumes' markers.
+        if matches!(self.root.mark(path)?, Mark::Of(_) | Mark::Torn) {
+            tree::found(self.in_turn(self.top().rename(path, &passage)))?;
+        }
+        self.root.remove_marker(&passage)
+    }
+
+    /// Within a turn it is copied first, so that the data always has one.
+    pub(super) fn move_marker(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.turn.get().is_none() {
+            return self.top().rename(from, to);
+        }
+        self.replace_marker(to, &self.root.fields(from)?)?;
+        self.sync_parents(&[to])?;
+        self.remove_marker(from)
+    }
+}
+
+fn overtaken() -> io::Error {
+    io::Error::new(ErrorKind::StaleNetworkFileHandle, "another agent is at work on it")
+}
