@@ -1,6 +1,5 @@
 //! Taking over the volumes that local-path-provisioner left.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Instant;
@@ -8,25 +7,24 @@ use std::{fs, thread};
 
 use serde_json::json;
 
-use crate::SETTLE;
-use crate::footprint::crowd;
-use crate::latency::Changes;
-use crate::report::{self, Report};
+use crate::changes::Changes;
+use crate::report::Limit;
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, NODES, VOLUMES, api};
 use crate::support::objects::{self, OWNING_NODE};
-use crate::support::{testbed, text};
+use crate::support::testbed;
+use crate::{Bench, SETTLE, count, crowd};
 
 const OLD: &str = "rancher.io/local-path";
 const NODE: &str = "heir";
-const MAX_SECONDS: f64 = 10.0;
 
-pub fn measure(report: &mut Report, volumes: u32, is_timed: bool) {
+pub fn measure(bench: &mut Bench) {
+    let volumes = bench.size(1000, 60);
     let root = testbed("work/inherited");
     let directory = |number| root.join(format!("volume-{number}"));
     api().create(NODES, &objects::node(NODE));
     api().create(CLASSES, &objects::class(NODE, OLD));
-    crowd(NODE, volumes, |number| {
+    crowd::fill(NODE, volumes, |number| {
         fs::create_dir_all(directory(number)).unwrap();
         fs::write(directory(number).join("data"), "kept").unwrap();
         (
@@ -45,23 +43,18 @@ pub fn measure(report: &mut Report, volumes: u32, is_timed: bool) {
         .pool("local", &root)
         .setting(&format!("[provisioners.'{OLD}']\ndialect = 'local-path'"));
 
-    let (changes, mut adopted) = (Changes::of(VOLUMES), BTreeSet::new());
-    let start = Instant::now();
+    let names: Vec<_> = (0..volumes).map(|number| format!("{NODE}-{number}")).collect();
+    let (changes, start) = (Changes::of(VOLUMES), Instant::now());
     agent.spawn();
-    while adopted.len() < volumes as usize {
-        let metadata = &changes.next().1["object"]["metadata"];
-        if metadata["annotations"][OWNING_NODE] == NODE {
-            adopted.insert(text(&metadata["name"]).to_owned());
-        }
-    }
-    let seconds = start.elapsed().as_secs_f64();
+    let end = changes.until_all(&names, |change| {
+        change["object"]["metadata"]["annotations"][OWNING_NODE] == NODE
+    });
     thread::sleep(SETTLE);
     agent.stop();
-    report.require(stamps() == before, "adoption touches no volume's files".to_owned());
-    if is_timed {
-        report::figure(&format!("From start until {volumes} volumes are adopted, s"), seconds);
-        report.require(seconds < MAX_SECONDS, format!("adoption in under {MAX_SECONDS} s"));
-    }
+    let touched = stamps().iter().zip(&before).filter(|(now, before)| now != before).count();
+    let name = format!("From start until {volumes} inherited volumes are adopted, s");
+    bench.report.figure(&name, (end - start).as_secs_f64(), Limit::Time(10.0));
+    bench.report.figure("Their files that this touches", count(touched), Limit::AtMost(0.0));
 }
 
 /// The change time covers content, owner, mode and attributes.

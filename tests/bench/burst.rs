@@ -1,62 +1,77 @@
-//! A burst of claims for NFS volumes, timed until all are bound.
+//! A hundred claims at once, made and then deleted.
 
-use std::collections::BTreeSet;
 use std::thread;
 use std::time::Instant;
 
-use serde_json::{Value, json};
-
-use crate::latency::Changes;
-use crate::report::{self, Report};
-use crate::support::agent::Agent;
-use crate::support::api::{CLASSES, api, claims};
-use crate::support::nfs::Server;
-use crate::support::objects::{self, PROVISIONER, merged};
-use crate::support::{entries, testbed, text};
-use crate::{NAMESPACE, NODE, SETTLE, floor, outage, purge};
+use crate::changes::{Changes, has_phase, is};
+use crate::latency::fresh_name;
+use crate::process::Process;
+use crate::report::{Limit, percentiles};
+use crate::subject::{Storage, Subject};
+use crate::support::api::{VOLUMES, api, claims};
+use crate::support::objects;
+use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
 const CLAIMS: usize = 100;
-/// Half of the 53 s that nfs-subdir-external-provisioner takes in this cluster.
-const MAX_SECONDS: f64 = 26.5;
-const NFS: &str = "nfs";
 
-/// The node's agent gives way to one with an export, and then comes back.
-pub fn measure(report: &mut Report, local: &mut Agent) {
-    local.stop();
-    let server = Server::new(&testbed("work/export")).started();
-    let mut agent =
-        Agent::new(NODE).pool("local", &testbed("work/pool")).setting(&server.pool(NFS)).started();
-    let ours = merged(objects::class(NFS, PROVISIONER), &json!({"parameters": {"pool": NFS}}));
-    let seconds = [ours, objects::class(floor::BURST_CLASS, floor::PROVISIONER)].map(until_bound);
-    // The pool's own directory is there too.
-    assert_eq!(entries(&server.path).len(), CLAIMS + 1);
-    report::compare(&format!("{CLAIMS} NFS claims at once until all are Bound, s"), seconds);
-    report
-        .require(seconds[0] < MAX_SECONDS, format!("{CLAIMS} NFS claims in under {MAX_SECONDS} s"));
-    purge::measure(report, &agent, NFS);
-    outage::measure(report, server, NFS);
-    agent.stop();
-    local.start();
+struct Burst {
+    bound_seconds: f64,
+    deleted_seconds: f64,
+    cpu_milliseconds: Option<f64>,
 }
 
-fn until_bound(class: Value) -> f64 {
-    let class = api().create(CLASSES, &merged(class, &json!({"volumeBindingMode": "Immediate"})));
-    let class = text(&class["metadata"]["name"]);
+pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
+    subjects.warm_up();
+    for (storage, kind) in Storage::BOTH {
+        let bursts = [subjects.each(|subject| burst(subject, storage))];
+        let near = Limit::TimesTheFloor(1.1);
+        report.row(
+            &format!("{kind}: {CLAIMS} claims until all are Bound, s"),
+            &percentiles(&bursts, 50, |burst| burst.bound_seconds),
+            near,
+        );
+        report.row(
+            &format!("{kind}: {CLAIMS} claims deleted, s"),
+            &percentiles(&bursts, 50, |burst| burst.deleted_seconds),
+            near,
+        );
+        let cpu: Vec<_> = bursts[0].iter().map(|burst| burst.as_ref()?.cpu_milliseconds).collect();
+        report.row(&format!("{kind}: own CPU for a volume's life, ms"), &cpu, Limit::Time(5.0));
+    }
+}
+
+/// Local claims have their node chosen. NFS claims have none, and bind at once.
+fn burst(subject: &Subject, storage: Storage) -> Option<Burst> {
+    let class = match storage {
+        Storage::Local => subject.class(storage),
+        Storage::Nfs => subject.immediate_class(),
+    }?;
+    let names: Vec<_> = (0..CLAIMS).map(|_| fresh_name()).collect();
+    let create = |name: &String| {
+        let claim = match storage {
+            Storage::Local => objects::claim(name, &class, NODE),
+            Storage::Nfs => objects::unplaced_claim(name, &class),
+        };
+        objects::volume_name(&api().create(&claims(NAMESPACE), &claim))
+    };
     // Lets the controller manager's rate limit fill up again.
     thread::sleep(SETTLE);
-    let changes = Changes::of(&claims(NAMESPACE));
+    let (changes, cpu) = (Changes::of(&claims(NAMESPACE)), || subject.process().map(Process::cpu));
+    let (start, before) = (Instant::now(), cpu());
+    let volumes: Vec<_> = names.iter().map(create).collect();
+    let bound = changes.until_all(&names, has_phase("Bound")) - start;
 
-    let start = Instant::now();
-    let mut waiting: BTreeSet<_> = (0..CLAIMS).map(|number| format!("{class}-{number}")).collect();
-    for name in &waiting {
-        let unplaced = json!({"metadata": {"annotations": null}});
-        api().create(&claims(NAMESPACE), &merged(objects::claim(name, class, NODE), &unplaced));
+    thread::sleep(SETTLE);
+    let (changes, start) = (Changes::of(VOLUMES), Instant::now());
+    for name in &names {
+        api().delete(&format!("{}/{name}", claims(NAMESPACE)));
     }
-    while !waiting.is_empty() {
-        let claim = &changes.next().1["object"];
-        if claim["status"]["phase"] == "Bound" {
-            waiting.remove(text(&claim["metadata"]["name"]));
-        }
-    }
-    start.elapsed().as_secs_f64()
+    let deleted = changes.until_all(&volumes, is("DELETED")) - start;
+    thread::sleep(SETTLE);
+    let spent = cpu().zip(before).map(|(after, before)| after.saturating_sub(before));
+    Some(Burst {
+        bound_seconds: bound.as_secs_f64(),
+        deleted_seconds: deleted.as_secs_f64(),
+        cpu_milliseconds: spent.map(|spent| milliseconds(spent) / count(CLAIMS)),
+    })
 }

@@ -1,44 +1,48 @@
 //! A provisioner that does no work: what is left is the cost of the control plane.
 
+use std::collections::BTreeSet;
 use std::thread;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::NAMESPACE;
-use crate::support::api::{Api, CLASSES, VOLUMES, api, claims};
+use crate::subject::directory;
+use crate::support::api::{Api, VOLUMES, api, claims};
+use crate::support::objects::SELECTED_NODE;
 use crate::support::{objects, text};
 
-pub const CLASS: &str = "floor";
-pub const BURST_CLASS: &str = "floor-burst";
 pub const PROVISIONER: &str = "example.test/floor";
 
-/// It holds a token like the agent's, so that both pay for the same authentication and audit.
-pub fn start(token: &str) {
-    api().create(CLASSES, &objects::class(CLASS, PROVISIONER));
-    react(token, &claims(NAMESPACE), |client, change, claim| {
-        if change == "ADDED" {
-            client.create(VOLUMES, &objects::volume(claim, PROVISIONER, "/none"));
+/// Gives its token, which is like the agent's, so that both pay for the same authentication and audit.
+pub fn start() -> String {
+    let (token, path, mut served) = (api().token(&json!({})), directory("floor"), BTreeSet::new());
+    react(&token, &claims(NAMESPACE), move |client, claim| {
+        // Until the scheduler or the controller manager has looked, an existing volume may fit.
+        let is_due = [SELECTED_NODE, "volume.kubernetes.io/storage-provisioner"]
+            .iter()
+            .any(|key| claim["metadata"]["annotations"][key].is_string());
+        if is_due && served.insert(objects::volume_name(claim)) {
+            client.create(VOLUMES, &objects::volume(claim, PROVISIONER, path.to_str().unwrap()));
         }
     });
-    react(token, VOLUMES, |client, _, volume| {
+    react(&token, VOLUMES, |client, volume| {
         let metadata = &volume["metadata"];
         if volume["status"]["phase"] == "Released" && metadata["deletionTimestamp"].is_null() {
             client.send("DELETE", &format!("{VOLUMES}/{}", text(&metadata["name"])), &Value::Null);
         }
     });
+    token
 }
 
-fn react(token: &str, collection: &str, act: fn(&Api, &str, &Value)) {
+fn react(token: &str, collection: &str, mut act: impl FnMut(&Api, &Value) + Send + 'static) {
     let client = Api::new(Some(token.to_owned()));
     let changes = client.watch(collection);
+    let is_ours = |change: &Value| {
+        change["object"]["spec"]["storageClassName"]
+            .as_str()
+            .is_some_and(|class| class.starts_with("floor-"))
+    };
     thread::spawn(move || {
-        let is_ours = |change: &Value| {
-            [CLASS, BURST_CLASS]
-                .iter()
-                .any(|class| change["object"]["spec"]["storageClassName"] == *class)
-        };
-        for change in changes.filter(is_ours) {
-            act(&client, text(&change["type"]), &change["object"]);
-        }
+        changes.filter(is_ours).for_each(|change| act(&client, &change["object"]))
     });
 }

@@ -1,38 +1,34 @@
-//! Times claims of any class by watching the API server.
+//! One claim at a time, with its node already chosen.
 
-use std::sync::mpsc::{self, Receiver};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::changes::{Changes, is};
+use crate::report::{Limit, growth, percentiles};
+use crate::subject::Storage;
 use crate::support::api::{VOLUMES, api, claims};
-use crate::support::{PATIENCE, eventually, objects};
-use crate::{NAMESPACE, NODE};
+use crate::support::audit::Request;
+use crate::support::{eventually, objects};
+use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
 /// Keeps the controller manager under its limit of 20 requests a second.
 const PAUSE: Duration = Duration::from_millis(300);
+pub const LIMIT: Limit = Limit::TimesTheFloor(1.5);
+/// A peer that takes seconds needs fewer for its median.
+const SLOW_SAMPLES: usize = 15;
 
+/// In milliseconds.
 pub struct Life {
-    pub create: Duration,
-    pub delete: Duration,
+    pub create: f64,
+    pub delete: f64,
 }
 
-/// The changes to a collection from now on, each with the time at which it arrived.
-pub struct Changes(Receiver<(Instant, Value)>);
-
-impl Changes {
-    pub fn of(collection: &str) -> Self {
-        let (sender, changes) = mpsc::channel();
-        let mut watch = api().watch(collection);
-        thread::spawn(move || watch.try_for_each(|change| sender.send((Instant::now(), change))));
-        Self(changes)
-    }
-
-    #[track_caller]
-    pub fn next(&self) -> (Instant, Value) {
-        self.0.recv_timeout(PATIENCE).expect("nothing happens any more")
-    }
+pub fn fresh_name() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("claim-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 pub struct Driver {
@@ -44,43 +40,90 @@ impl Driver {
         Self { volumes: Changes::of(VOLUMES) }
     }
 
-    fn seen(&self, kind: &str, volume: &str) -> Instant {
-        loop {
-            let (time, change) = self.volumes.next();
-            if change["type"] == kind && change["object"]["metadata"]["name"] == volume {
-                return time;
-            }
-        }
-    }
-
     /// The name of a new claim's volume, and how long it took to appear.
-    pub fn create(&self, class: &str, name: &str) -> (String, Duration) {
-        let start = Instant::now();
-        let claim = api().create(&claims(NAMESPACE), &objects::claim(name, class, NODE));
-        let volume = objects::volume_name(&claim);
-        let elapsed = self.seen("ADDED", &volume) - start;
-        (volume, elapsed)
+    pub fn create(&self, class: &str, name: &str, node: &str) -> (String, f64) {
+        self.submit(&objects::claim(name, class, node))
     }
 
-    pub fn life(&self, class: &str, number: u32) -> Life {
-        let name = format!("{class}-{number}");
+    pub fn submit(&self, claim: &Value) -> (String, f64) {
+        let start = Instant::now();
+        let claim = api().create(&claims(NAMESPACE), claim);
+        let volume = objects::volume_name(&claim);
+        let elapsed = self.volumes.until(&volume, is("ADDED")) - start;
+        (volume, milliseconds(elapsed))
+    }
+
+    /// How long it took for the claim's volume to go.
+    pub fn delete(&self, name: &str, volume: &str) -> f64 {
         let url = format!("{}/{name}", claims(NAMESPACE));
-        thread::sleep(PAUSE);
-        let (volume, create) = self.create(class, &name);
-        thread::sleep(PAUSE);
         eventually("the claim to be bound", || {
             api().get(&url).unwrap()["status"]["phase"] == "Bound"
         });
-
         let start = Instant::now();
         api().delete(&url);
-        Life { create, delete: self.seen("DELETED", &volume) - start }
+        milliseconds(self.volumes.until(volume, is("DELETED")) - start)
+    }
+
+    pub fn life(&self, class: &str) -> Life {
+        self.life_on(class, NODE, PAUSE)
+    }
+
+    pub fn life_on(&self, class: &str, node: &str, pause: Duration) -> Life {
+        let name = fresh_name();
+        thread::sleep(pause);
+        let (volume, create) = self.create(class, &name, node);
+        thread::sleep(pause);
+        Life { create, delete: self.delete(&name, &volume) }
     }
 }
 
-/// By nearest rank, in milliseconds.
-pub fn percentile(samples: impl Iterator<Item = Duration>, rank: usize) -> f64 {
-    let mut sorted: Vec<_> = samples.collect();
-    sorted.sort();
-    sorted[(sorted.len() * rank).div_ceil(100) - 1].as_secs_f64() * 1000.0
+pub fn measure(bench: &mut Bench) {
+    let (samples, driver) = (bench.size(40, 3), Driver::new());
+    let Bench { subjects, report, .. } = bench;
+    subjects.warm_up();
+    for (storage, kind) in Storage::BOTH {
+        let requests = || {
+            thread::sleep(SETTLE);
+            subjects.each(|subject| {
+                subject.class(storage)?;
+                Some(count(subject.requests().into_iter().filter(is_for_a_volume).count()))
+            })
+        };
+        let before = requests();
+        let mut rounds: Vec<Vec<Option<Life>>> = Vec::new();
+        // Taking turns puts the machine's noise on all sides.
+        for _ in 0..samples {
+            let is_done = |index: usize| {
+                rounds.len() >= SLOW_SAMPLES
+                    && rounds[0][index].as_ref().is_some_and(|life| life.create > 1000.0)
+            };
+            let classes = subjects.each(|subject| subject.class(storage)).into_iter().enumerate();
+            let life = |(index, class): (usize, Option<String>)| {
+                Some(driver.life(&class.filter(|_| !is_done(index))?))
+            };
+            rounds.push(classes.map(life).collect());
+        }
+        let lives =
+            |index: usize| count(rounds.iter().filter(|round| round[index].is_some()).count());
+        let all = growth(&before, &requests(), 1.0).into_iter().enumerate();
+        let each: Vec<_> = all.map(|(index, all)| Some(all? / lives(index))).collect();
+        for (name, figures, limit) in [
+            ("claim to PV, median, ms", percentiles(&rounds, 50, |life| life.create), LIMIT),
+            ("claim to PV, p95, ms", percentiles(&rounds, 95, |life| life.create), Limit::None),
+            (
+                "claim deleted to PV gone, median, ms",
+                percentiles(&rounds, 50, |life| life.delete),
+                Limit::None,
+            ),
+            ("API requests for a volume's life", each, Limit::AtMost(7.0)),
+        ] {
+            report.row(&format!("{kind}: {name}"), &figures, limit);
+        }
+    }
+}
+
+/// Not those that come with time: for room, for a lease, or to renew a watch.
+fn is_for_a_volume(request: &Request) -> bool {
+    let is_for_lease = ["/leases", "/endpoints"].iter().any(|path| request.uri.contains(path));
+    !(request.is_advert() || is_for_lease || request.verb == "watch")
 }

@@ -1,138 +1,108 @@
-//! Measures holdall from the outside, beside a provisioner that does no work. `tests/bench/run`
-//! starts it. It fails if a target is missed.
+//! Measures provisioners from the outside, beside one that does no work. `tests/bench/run` starts it.
+//! It fails if holdall misses a limit.
 
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 #![allow(clippy::print_stderr, clippy::print_stdout)]
 
 mod adoption;
 mod burst;
+mod changes;
+mod crowd;
+mod fleet;
 mod floor;
-mod footprint;
+mod hung;
+mod idle;
 mod latency;
 mod outage;
+mod pods;
+mod process;
 mod purge;
 mod report;
+mod subject;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod wear;
 
+use std::env;
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, fs, thread};
 
-use serde_json::json;
-
-use self::footprint::{Activity, Memory};
-use self::latency::{Driver, Life, percentile};
 use self::report::Report;
-use self::support::agent::Agent;
-use self::support::api::{CLASSES, NODES, api};
-use self::support::objects::{self, PROVISIONER};
-use self::support::{audit, control, testbed};
+use self::subject::{Peer, Subjects};
 
 const NAMESPACE: &str = "default";
-const NODE: &str = "bench";
-const HOLDALL: &str = "holdall";
-
-const MAX_RATIO_TO_FLOOR: f64 = 2.0;
-const MAX_IDLE_MIB: f64 = 8.0;
+/// The one with a kubelet.
+const NODE: &str = "node-1";
 /// Long enough for the events and the bookkeeping that trail an operation.
 const SETTLE: Duration = Duration::from_secs(2);
 
-struct Scale {
-    samples: u32,
-    idle: Duration,
-    pairs: u32,
-    timed: bool,
+struct Bench {
+    subjects: Subjects,
+    report: Report,
+    /// Small inputs, and no limit on any time.
+    is_short: bool,
 }
 
-const FULL: Scale = Scale { samples: 40, idle: Duration::from_mins(1), pairs: 5000, timed: true };
-const SHORT: Scale = Scale { samples: 5, idle: Duration::from_secs(10), pairs: 300, timed: false };
+impl Bench {
+    fn size<T>(&self, full: T, short: T) -> T {
+        if self.is_short { short } else { full }
+    }
+}
+
+/// Its name, its work, and whether a short run has it.
+type Part = (&'static str, fn(&mut Bench), bool);
+
+/// In an order in which none spoils the cluster for the next.
+const PARTS: [Part; 12] = [
+    ("idle", idle::measure, true),
+    ("latency", latency::measure, true),
+    ("pods", pods::measure, false),
+    ("burst", burst::measure, false),
+    ("purge", purge::measure, false),
+    ("wear", wear::measure, true),
+    ("fleet", fleet::measure, false),
+    ("hung", hung::measure, false),
+    ("outage", outage::measure, false),
+    ("adoption", adoption::measure, true),
+    ("crowd", crowd::measure, true),
+    ("relist", crowd::measure_relist, false),
+];
 
 fn main() -> ExitCode {
-    let scale = if env::args().any(|argument| argument == "--short") { SHORT } else { FULL };
-    api().create(NODES, &objects::node(NODE));
-    api().create(CLASSES, &objects::class(HOLDALL, PROVISIONER));
-    let floor_token = api().token(&json!({}));
-    floor::start(&floor_token);
-    let pool = testbed("work/pool");
-    fs::create_dir_all(&pool).unwrap();
-    let mut agent = Agent::new(NODE).pool("local", &pool).started();
-
-    let mut report = Report::new();
-    single_volumes(&mut report, &scale, [&agent.token, &floor_token]);
-    at_rest(&mut report, &scale, &agent);
-    if scale.timed {
-        burst::measure(&mut report, &mut agent);
+    let (mut peers, mut chosen, mut skipped, mut is_short) =
+        (Vec::new(), Vec::new(), Vec::new(), false);
+    let mut arguments = env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        match argument.as_str() {
+            "--bench" => {}
+            "--short" => is_short = true,
+            "--peer" => peers.push(Peer::read(&arguments.next().expect("--peer takes a file"))),
+            "--skip" => skipped.extend(arguments.next()),
+            _ => chosen.push(argument),
+        }
     }
-    agent.stop();
-    control("stop", "controller-manager");
-    adoption::measure(&mut report, scale.pairs / 5, scale.timed);
-    among_other_nodes(&scale, &mut agent);
-    report.finish()
-}
+    let names = PARTS.map(|(name, ..)| name);
+    let is_known = |name: &String| names.contains(&name.as_str());
+    assert!(chosen.iter().chain(&skipped).all(is_known), "the parts are {names:?}");
 
-/// `tokens` are holdall's and the floor's.
-fn single_volumes(report: &mut Report, scale: &Scale, tokens: [&str; 2]) {
-    let driver = Driver::new();
-    // Taking turns puts the machine's noise on both sides.
-    let round = |number| [HOLDALL, floor::CLASS].map(|class| driver.life(class, number));
-    let requests = || {
-        thread::sleep(SETTLE);
-        tokens.map(|token| count(audit::requests(token).len()))
-    };
-    // The first round opens the connections.
-    round(0);
-    let before = requests();
-    let rounds: Vec<_> = (1..=scale.samples).map(round).collect();
-    let after = requests();
-
-    if scale.timed {
-        let row = |name: &str, rank, pick: fn(&Life) -> Duration| {
-            let sides = [0, 1].map(|side| percentile(rounds.iter().map(|r| pick(&r[side])), rank));
-            report::compare(&format!("{name} of {}, ms", scale.samples), sides)
-        };
-        let ratio = row("Claim to PV, median", 50, |life| life.create);
-        row("Claim to PV, p95", 95, |life| life.create);
-        row("Claim deleted to PV gone, median", 50, |life| life.delete);
-        row("Claim deleted to PV gone, p95", 95, |life| life.delete);
-        let target = format!("claim to PV within {MAX_RATIO_TO_FLOOR}x of the floor");
-        report.require(ratio <= MAX_RATIO_TO_FLOOR, target);
+    let subjects = Subjects::start(peers);
+    let report = Report::new(subjects.all.iter().map(|subject| subject.name.as_str()), !is_short);
+    let mut bench = Bench { subjects, report, is_short };
+    for (name, measure, is_in_short) in PARTS {
+        let has_it = |names: &[String]| names.iter().any(|other| other == name);
+        if has_it(&chosen) || (chosen.is_empty() && !has_it(&skipped) && (is_in_short || !is_short))
+        {
+            measure(&mut bench);
+        }
     }
-    let each = [0, 1].map(|side| (after[side] - before[side]) / f64::from(scale.samples));
-    report::compare("API requests per volume, made and deleted", each);
-}
-
-fn at_rest(report: &mut Report, scale: &Scale, agent: &Agent) {
-    let before = Activity::of(agent);
-    thread::sleep(scale.idle);
-    let after = Activity::of(agent);
-    let memory = Memory::of(agent);
-    memory.print("idle");
-    report.require(memory.resident < MAX_IDLE_MIB, format!("under {MAX_IDLE_MIB} MiB when idle"));
-
-    let idle = format!("in {} idle seconds", scale.idle.as_secs());
-    let touched = after.files.symmetric_difference(&before.files).map(|(path, _)| path);
-    for (name, amount) in [
-        ("API writes", after.api_writes - before.api_writes),
-        ("Bytes written to disk", after.disk_bytes - before.disk_bytes),
-        ("Files changed", touched.collect::<std::collections::BTreeSet<_>>().len()),
-    ] {
-        report::figure(&format!("{name} {idle}"), count(amount));
-        report.require(amount == 0, format!("{name} {idle}: none"));
-    }
-}
-
-fn among_other_nodes(scale: &Scale, agent: &mut Agent) {
-    // The adopted ones are a fifth.
-    footprint::crowd("other", scale.pairs - scale.pairs / 5, footprint::on_another_node);
-    agent.start();
-    // Shows that the figures are those of an agent that works.
-    Driver::new().create(HOLDALL, "among-others");
-    thread::sleep(SETTLE);
-    Memory::of(agent).print(&format!("started among {} volumes", scale.pairs));
+    bench.report.finish()
 }
 
 fn count(amount: usize) -> f64 {
     f64::from(u32::try_from(amount).unwrap())
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1000.0
 }

@@ -1,35 +1,36 @@
-//! Local claims, timed while NFS claims wait on a server that never answers.
+//! The first volume after the API server has been away.
 
-use std::net::TcpListener;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use crate::latency::{Driver, percentile};
-use crate::report::{self, Report};
-use crate::support::api::{api, claims};
-use crate::support::nfs::Server;
-use crate::support::objects;
-use crate::{FULL, HOLDALL, MAX_RATIO_TO_FLOOR, NAMESPACE, NODE, floor};
+use crate::changes::{Changes, is};
+use crate::latency::fresh_name;
+use crate::report::Limit;
+use crate::subject::Subject;
+use crate::support::api::{VOLUMES, api, claims};
+use crate::support::{control, objects};
+use crate::{Bench, NAMESPACE, NODE};
 
-/// More than the agent has workers.
-const STUCK_CLAIMS: u32 = 20;
+const AWAY: Duration = Duration::from_secs(20);
 
-/// `class` is served from `server`.
-pub fn measure(report: &mut Report, mut server: Server, class: &str) {
-    server.kill();
-    let _silent = [server.port, server.mount_port]
-        .map(|port| TcpListener::bind(("127.0.0.1", port)).unwrap());
-    let stuck: Vec<_> = (0..STUCK_CLAIMS).map(|number| format!("stuck-{number}")).collect();
-    for name in &stuck {
-        api().create(&claims(NAMESPACE), &objects::claim(name, class, NODE));
-    }
-    let driver = Driver::new();
-    let rounds: Vec<_> = (0..FULL.samples / 2)
-        .map(|number| [HOLDALL, floor::CLASS].map(|class| driver.life(class, number).create))
-        .collect();
-    let sides = [0, 1].map(|side| percentile(rounds.iter().map(|round| round[side]), 50));
-    let name = format!("Claim to PV while NFS hangs, median of {}, ms", rounds.len());
-    let target = format!("claim to PV within {MAX_RATIO_TO_FLOOR}x of the floor while NFS hangs");
-    report.require(report::compare(&name, sides) <= MAX_RATIO_TO_FLOOR, target);
-    for name in stuck {
-        api().delete(&format!("{}/{name}", claims(NAMESPACE)));
-    }
+/// The floor does not come back, so it has no figure.
+pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
+    subjects.warm_up();
+    control("stop", "apiserver");
+    thread::sleep(AWAY);
+    control("start", "apiserver");
+    let start = Instant::now();
+    subjects.all.iter_mut().for_each(Subject::restart_if_it_has_exited);
+    let ask = |subject: &Subject| {
+        subject.process()?;
+        let (changes, claim) =
+            (Changes::of(VOLUMES), objects::claim(&fresh_name(), &subject.any_class(), NODE));
+        Some((changes, objects::volume_name(&api().create(&claims(NAMESPACE), &claim))))
+    };
+    let wait = |(changes, volume): (Changes, String)| {
+        (changes.until(&volume, is("ADDED")) - start).as_secs_f64()
+    };
+    let seconds: Vec<_> = subjects.each(ask).into_iter().map(|asked| asked.map(wait)).collect();
+    let name = format!("First volume after the API server was away for {} s, s", AWAY.as_secs());
+    report.row(&name, &seconds, Limit::Time(5.0));
 }

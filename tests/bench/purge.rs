@@ -1,34 +1,45 @@
-//! The agent's memory while it deletes a large volume over NFS.
+//! Deleting a large volume over NFS.
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
 
-use crate::NAMESPACE;
-use crate::footprint::Memory;
-use crate::latency::Driver;
-use crate::report::{self, Report};
-use crate::support::agent::Agent;
-use crate::support::api::{VOLUMES, api, claims};
-use crate::support::{eventually, text};
+use crate::latency::{Driver, fresh_name};
+use crate::report::Limit;
+use crate::subject::Storage;
+use crate::support::api::{VOLUMES, api};
+use crate::support::{run, text};
+use crate::{Bench, NODE};
 
 const FILES: u32 = 30_000;
-const NAME_BYTES: usize = 250;
 /// Their names alone take 7 MiB.
-const MAX_GROWTH_MIB: f64 = 1.0;
+const NAME_BYTES: usize = 250;
 
-pub fn measure(report: &mut Report, agent: &Agent, class: &str) {
-    let url = format!("{VOLUMES}/{}", Driver::new().create(class, "large").0);
-    eventually("the volume to be bound", || api().get(&url).unwrap()["status"]["phase"] == "Bound");
-    let volume = api().get(&url).unwrap();
-    let directory = Path::new(text(&volume["spec"]["nfs"]["path"]));
+pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
+    let (holdall, driver, name) = (&subjects.all[0], Driver::new(), fresh_name());
+    let volume = driver.create(&holdall.class(Storage::Nfs).unwrap(), &name, NODE).0;
+    let source = api().get(&format!("{VOLUMES}/{volume}")).unwrap()["spec"]["nfs"].take();
+    let (directory, process) = (Path::new(text(&source["path"])), holdall.process().unwrap());
+    fill(directory);
+    let before = process.peak_mib();
+    let seconds = driver.delete(&name, &volume) / 1000.0;
+    assert!(!directory.exists());
+    let growth = process.peak_mib() - before;
+
+    fill(directory);
+    let start = Instant::now();
+    run(Command::new("rm").arg("-rf").arg(directory));
+    let floor = start.elapsed().as_secs_f64();
+    let name = format!("NFS: {FILES} files deleted, with rm -rf on the server as the floor, s");
+    report.row(&name, &[Some(seconds), Some(floor)], Limit::None);
+    report.figure("Peak memory that this adds, MiB", growth, Limit::AtMost(1.0));
+}
+
+fn fill(directory: &Path) {
+    fs::create_dir_all(directory).unwrap();
     for number in 0..FILES {
         fs::File::create(directory.join(format!("{number:0NAME_BYTES$}"))).unwrap();
     }
-    let before = Memory::of(agent).peak;
-    api().delete(&format!("{}/large", claims(NAMESPACE)));
-    eventually("the volume to go", || api().get(&url).is_none());
-    assert!(!directory.exists());
-    let growth = Memory::of(agent).peak - before;
-    report::figure(&format!("Peak memory added by deleting {FILES} files, MiB"), growth);
-    report.require(growth < MAX_GROWTH_MIB, format!("a delete adds under {MAX_GROWTH_MIB} MiB"));
+    rustix::fs::sync();
 }

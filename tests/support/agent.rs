@@ -137,6 +137,11 @@ impl Agent {
         });
     }
 
+    #[allow(dead_code, reason = "only the benchmark needs it")]
+    pub fn cache(&self) -> PathBuf {
+        self.dir.join("state/cache.redb")
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().unwrap().id()
     }

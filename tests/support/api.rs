@@ -121,12 +121,13 @@ impl Api {
         self.succeed("DELETE", path, &Value::Null);
     }
 
-    /// Changes to a collection from now on, for half an hour or more.
+    /// Changes to a collection from now on.
     #[allow(dead_code, reason = "only the benchmark needs it")]
     pub fn watch(&self, collection: &str) -> impl Iterator<Item = Value> + Send + use<> {
         let list = self.succeed("GET", &format!("{collection}?limit=1"), &Value::Null);
         let version = text(&list["metadata"]["resourceVersion"]);
-        let path = format!("{collection}?watch=true&resourceVersion={version}");
+        let path =
+            format!("{collection}?watch=true&timeoutSeconds=86400&resourceVersion={version}");
         let response = self.open("GET", &path, &Value::Null).unwrap();
         assert_eq!(response.status(), 200, "watching {collection}");
         let lines = BufReader::new(response.into_body().into_reader()).lines();

@@ -30,10 +30,14 @@ impl Request {
 pub fn requests(token: &str) -> Vec<Request> {
     let payload = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap();
     let payload: Value = serde_json::from_slice(&payload).unwrap();
-    let credential = format!("JTI={}", text(&payload["jti"]));
+    matching(&format!("JTI={}", text(&payload["jti"])))
+}
+
+/// Those whose entry in the log holds `credential`.
+pub fn matching(credential: &str) -> Vec<Request> {
     let log = fs::read_to_string(testbed("log/audit.log")).unwrap();
     log.lines()
-        .filter(|line| line.contains(&credential))
+        .filter(|line| line.contains(credential))
         // The last line may be half written.
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         // A watch is recorded when it starts and again when it ends.

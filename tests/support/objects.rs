@@ -55,6 +55,11 @@ pub fn claim(name: &str, class: &str, node: &str) -> Value {
     })
 }
 
+#[allow(dead_code, reason = "only the benchmark needs it")]
+pub fn unplaced_claim(name: &str, class: &str) -> Value {
+    merged(claim(name, class, ""), &json!({"metadata": {"annotations": null}}))
+}
+
 pub fn volume_name(claim: &Value) -> String {
     format!("pvc-{}", super::text(&claim["metadata"]["uid"]))
 }
