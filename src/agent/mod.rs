@@ -6,6 +6,7 @@ mod census;
 mod executor;
 mod facts;
 mod gauges;
+mod inbox;
 mod job;
 mod lanes;
 mod mirror;

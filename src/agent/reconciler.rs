@@ -50,6 +50,8 @@ struct Running {
     started: Duration,
     /// Where, and as what, a failure is reported.
     audience: Option<(ObjectRef, Reason)>,
+    /// The event that says it has begun, until that is sent.
+    overture: Option<Notice>,
 }
 
 pub struct Reconciler {
@@ -197,6 +199,7 @@ impl Reconciler {
             self.adverts.next_due(),
             self.rivals.next_due(),
             self.sync_at,
+            self.overtures_due(),
         ];
         let planning = planning.into_iter().filter(|_| self.mirror.cluster().is_ok());
         planning.chain([self.looks.next_due(), self.rounds.next_due()]).flatten().min()
@@ -254,6 +257,7 @@ impl Reconciler {
         }
         self.warn_of_strangers(affected.strangers);
         self.listen_if_due(now);
+        self.announce_slow_starts(now);
         affected.volumes.into_iter().for_each(|name| self.queue.wake(name));
         if let Err(error) = self.advance_survey(now) {
             self.survey = Survey::Finished;

@@ -6,18 +6,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_channel::{Receiver, Sender};
-use smol::Timer;
-use smol::future::{self, FutureExt};
 
+use super::inbox::{Inbox, MOST_INPUTS};
 use super::lanes::Lanes;
 use super::mirror::KINDS;
 use super::reflector::Reflector;
 use super::{Executor, Input, Order, Reconciler, Status};
 use crate::api::Query;
 use crate::model::{Capacity, Identity, Kind, Mode, Provisioners};
-
-/// Bounds the channel into the loop, and with it the size of one step.
-const MOST_INPUTS: usize = 256;
 
 /// Reaches a running loop from any thread.
 #[derive(Clone)]
@@ -68,7 +64,7 @@ impl Answer {
 pub struct Runner {
     executor: Arc<Executor>,
     handle: Handle,
-    inputs: Receiver<Input>,
+    inbox: Inbox,
     generation: Arc<AtomicU32>,
 }
 
@@ -83,7 +79,7 @@ impl Runner {
         let runner = Self {
             executor: Arc::new(executor),
             handle: Handle(sender),
-            inputs,
+            inbox: Inbox::new(inputs, identity.mode == Mode::Cluster),
             generation: Arc::default(),
         };
         let query = |kind| match kind {
@@ -118,15 +114,16 @@ impl Runner {
     }
 
     /// Runs the loop on this thread until [`Handle::stop`] is called.
-    pub fn run(self, mut reconciler: Reconciler) {
+    pub fn run(mut self, mut reconciler: Reconciler) {
         let mut lanes =
             Lanes::new(Arc::clone(&self.executor), self.handle.0.clone(), reconciler.is_agent());
         let mut failed = Vec::new();
-        while !self.inputs.is_closed() {
-            let first = if failed.is_empty() { self.wait(reconciler.next_due()) } else { None };
-            let rest = std::iter::from_fn(|| self.inputs.try_recv().ok()).take(MOST_INPUTS);
-            let effects = reconciler
-                .step(failed.drain(..).map(Box::new).map(Input::Outcome).chain(first).chain(rest));
+        while !self.handle.is_stopped() {
+            let due = if failed.is_empty() { reconciler.next_due() } else { Some(Duration::ZERO) };
+            let inputs =
+                self.inbox.next(due.map(|due| due.saturating_sub(self.executor.clock.now())));
+            let effects =
+                reconciler.step(failed.drain(..).map(Box::new).map(Input::Outcome).chain(inputs));
             failed.extend(effects.tasks.into_iter().filter_map(|task| lanes.dispatch(task)));
             if effects.relist {
                 self.generation.fetch_add(1, Ordering::SeqCst);
@@ -135,25 +132,13 @@ impl Runner {
         }
         lanes.finish();
     }
-
-    fn wait(&self, until: Option<Duration>) -> Option<Input> {
-        let delay = until.map(|until| until.saturating_sub(self.executor.clock.now()));
-        if delay == Some(Duration::ZERO) {
-            return None;
-        }
-        let timeout = async {
-            delay.map_or_else(Timer::never, Timer::after).await;
-            None
-        };
-        future::block_on(async { self.inputs.recv().await.ok() }.or(timeout))
-    }
 }
 
 impl Drop for Runner {
     fn drop(&mut self) {
         self.handle.stop();
         // Those who have asked something learn at once that no answer will come.
-        while self.inputs.try_recv().is_ok() {}
+        while self.inbox.inputs.try_recv().is_ok() {}
         self.executor.api.interrupt();
     }
 }

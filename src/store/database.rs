@@ -9,6 +9,7 @@ use redb::{Database, Durability, ReadableDatabase, TableHandle};
 use super::file::Check;
 use super::resource::{ONLY_ROW, ensure_indexes};
 use super::seal::{Keyring, Seal};
+use super::tables::Opened;
 use super::{Intent, Result, StoreError, View, Writer, file};
 use crate::host::state;
 
@@ -167,7 +168,7 @@ impl Store {
         let database = self.database()?;
         let transaction = database.begin_read().map_err(StoreError::database);
         transaction
-            .and_then(|transaction| read(&View::new(&transaction, &self.seal)))
+            .and_then(|transaction| read(&View::new(&Opened::new(transaction), &self.seal)))
             .inspect_err(|error| self.note(error))
     }
 
@@ -190,9 +191,11 @@ impl Store {
         let refusal = (commit == Commit::Synced).then(|| self.return_to_disk().err()).flatten();
         let (database, note) = (self.database()?, |error: &StoreError| self.note(error));
         let transaction = database.begin_write().map_err(StoreError::database).inspect_err(note)?;
-        let writer = Writer::new(&transaction, &self.seal);
+        let tables = Opened::new(&transaction);
+        let writer = Writer::new(&tables, &self.seal);
         let result = change(&writer);
         let entries = if result.is_ok() { writer.changed_entries() } else { 0 };
+        drop(tables);
         let finished = match refusal.filter(|_| entries > 0) {
             Some(refusal) => Err(refusal),
             None => self.finish(transaction, commit, entries).inspect_err(note),

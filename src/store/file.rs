@@ -8,7 +8,7 @@ use redb::{
     Builder, Database, Durability, ReadableDatabase, ReadableTable, StorageBackend, TableHandle,
 };
 
-use super::transaction::definition;
+use super::tables::definition;
 use super::{Result, StoreError};
 use crate::host::state;
 

@@ -10,6 +10,7 @@ mod ledger;
 mod resource;
 mod seal;
 mod stamp;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod transaction;

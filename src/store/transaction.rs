@@ -1,27 +1,19 @@
 //! Typed reads and writes inside one transaction.
 //!
-//! Every table maps bytes to bytes. A resource's indexes share one table beside it, whose keys are
+//! A resource's indexes share one table beside it, whose keys are
 //! the index's name, the value and the row's key, joined by a byte that UTF-8 never holds.
 
 use std::cell::Cell;
 use std::ops::{Bound, Deref};
 
-use redb::{ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
-
 use super::index::Index;
 use super::seal::Seal;
+use super::tables::{Changes, Entry, Tables};
 use super::{Result, Row, StoreError, codec};
 
 const SEPARATOR: u8 = 0xFF;
 /// Holds, for each table, the names of the indexes that were built for it.
 const BUILT_INDEXES: &str = "built-indexes";
-
-type Bytes = &'static [u8];
-type Entry = (Vec<u8>, Vec<u8>);
-
-pub(super) fn definition(table: &str) -> TableDefinition<'_, Bytes, Bytes> {
-    TableDefinition::new(table)
-}
 
 fn index_table<T: Row>() -> String {
     format!("{}.index", T::RESOURCE.table)
@@ -31,68 +23,7 @@ fn joined(parts: &[&str]) -> Vec<u8> {
     parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>().join(&SEPARATOR)
 }
 
-/// What both kinds of transaction can do.
-pub trait Tables {
-    /// Up to `limit` entries from `start` on, while their keys have `prefix`.
-    fn entries(
-        &self,
-        table: &str,
-        start: Bound<&[u8]>,
-        prefix: &[u8],
-        limit: usize,
-    ) -> Result<Vec<Entry>>;
-}
-
-fn entries(
-    table: &impl ReadableTable<Bytes, Bytes>,
-    start: Bound<&[u8]>,
-    prefix: &[u8],
-    limit: usize,
-) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for entry in table.range((start, Bound::Unbounded)).map_err(StoreError::database)?.take(limit) {
-        let (key, value) = entry.map_err(StoreError::database)?;
-        if !key.value().starts_with(prefix) {
-            break;
-        }
-        entries.push((key.value().to_vec(), value.value().to_vec()));
-    }
-    Ok(entries)
-}
-
-impl Tables for ReadTransaction {
-    fn entries(
-        &self,
-        table: &str,
-        start: Bound<&[u8]>,
-        prefix: &[u8],
-        limit: usize,
-    ) -> Result<Vec<Entry>> {
-        match self.open_table(definition(table)) {
-            Err(TableError::TableDoesNotExist(_)) => Ok(Vec::new()),
-            table => entries(&table.map_err(StoreError::database)?, start, prefix, limit),
-        }
-    }
-}
-
-impl Tables for WriteTransaction {
-    fn entries(
-        &self,
-        table: &str,
-        start: Bound<&[u8]>,
-        prefix: &[u8],
-        limit: usize,
-    ) -> Result<Vec<Entry>> {
-        entries(
-            &self.open_table(definition(table)).map_err(StoreError::database)?,
-            start,
-            prefix,
-            limit,
-        )
-    }
-}
-
-/// Walks a range a few entries at a time, so that no table stays open and memory stays bounded.
+/// Walks a range a few entries at a time, so that the table may change meanwhile and memory stays bounded.
 struct Scan<'a> {
     tables: &'a dyn Tables,
     table: String,
@@ -163,9 +94,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn bytes(&self, table: &str, key: &str) -> Result<Option<Vec<u8>>> {
-        let key = key.as_bytes();
-        let first = self.tables.entries(table, Bound::Included(key), key, 1)?.pop();
-        Ok(first.filter(|(found, _)| found == key).map(|(_, value)| value))
+        self.tables.get(table, key.as_bytes())
     }
 
     pub fn get<T: Row>(&self, key: &str) -> Result<Option<T>> {
@@ -278,7 +207,7 @@ fn index_keys<T: Row>(row: Option<&T>) -> Vec<Vec<u8>> {
 }
 
 pub struct Writer<'a> {
-    transaction: &'a WriteTransaction,
+    tables: &'a dyn Changes,
     view: View<'a>,
     changed_entries: Cell<usize>,
 }
@@ -292,8 +221,8 @@ impl<'a> Deref for Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(transaction: &'a WriteTransaction, seal: &'a Seal) -> Self {
-        Self { transaction, view: View::new(transaction, seal), changed_entries: Cell::new(0) }
+    pub(super) fn new(tables: &'a dyn Changes, seal: &'a Seal) -> Self {
+        Self { tables, view: View::new(tables, seal), changed_entries: Cell::new(0) }
     }
 
     pub fn has_changes(&self) -> bool {
@@ -335,13 +264,7 @@ impl<'a> Writer<'a> {
     pub(crate) fn set(&self, table: &str, key: &[u8], value: Option<Vec<u8>>) -> Result<()> {
         let value = value.map(|record| self.seal.seal(table, key, record)).transpose()?;
         self.changed_entries.update(|entries| entries + 1);
-        let mut table =
-            self.transaction.open_table(definition(table)).map_err(StoreError::database)?;
-        let old = match value {
-            Some(value) => table.insert(key, value.as_slice()),
-            None => table.remove(key),
-        };
-        old.map(drop).map_err(StoreError::database)
+        self.tables.set(table, key, value.as_deref())
     }
 
     /// Rebuilds a table's indexes if they were built by a release that had others.
@@ -351,7 +274,7 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         let table = index_table::<T>();
-        self.transaction.delete_table(definition(&table)).map_err(StoreError::database)?;
+        self.tables.delete(&table)?;
         for row in self.rows::<T>(None) {
             self.reindex(&table, &[], &index_keys(Some(&row?)))?;
         }

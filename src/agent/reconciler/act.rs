@@ -16,6 +16,9 @@ use crate::model::{
 use crate::plan::{Action, Facts, PoolIndex, PoolView};
 use crate::store::Commit;
 
+/// The event that says a volume is being made would compete with the making, so a quick one goes first.
+const OVERTURE_AFTER: Duration = Duration::from_millis(250);
+
 /// A change to the ledger, and what waits for it.
 pub struct Entry {
     /// Whose operation it is. With no record, also whose record goes.
@@ -40,7 +43,7 @@ impl Reconciler {
         };
         self.running.insert(
             name.clone(),
-            Running { operation, pool, started: now, audience: audience(facts) },
+            Running { operation, pool, started: now, audience: audience(facts), overture: None },
         );
         let job = match action {
             Action::TakeOver { object, count, only_if } => {
@@ -138,7 +141,30 @@ impl Reconciler {
             );
         }
         let message = format!("making volume {name} on node {}", self.node_name);
-        self.announce(Notice::new(claim, Reason::Provisioning, message), Recurrence::Once);
+        if let Some(running) = self.running.get_mut(name) {
+            running.overture = Some(Notice::new(claim, Reason::Provisioning, message));
+        }
+    }
+
+    pub(super) fn overtures_due(&self) -> Option<Duration> {
+        let silent = self.running.values().filter(|running| running.overture.is_some());
+        silent.map(|running| running.started + OVERTURE_AFTER).min()
+    }
+
+    pub(super) fn announce_slow_starts(&mut self, now: Duration) {
+        let slow =
+            self.running.values_mut().filter(|running| running.started + OVERTURE_AFTER <= now);
+        for notice in slow.filter_map(|running| running.overture.take()).collect::<Vec<_>>() {
+            self.announce(notice, Recurrence::Once);
+        }
+    }
+
+    /// Before any event that says how it ended.
+    pub(super) fn announce_overture(&mut self, name: &VolumeName) {
+        if let Some(notice) = self.running.get_mut(name).and_then(|running| running.overture.take())
+        {
+            self.announce(notice, Recurrence::Once);
+        }
     }
 
     fn start(&mut self, name: VolumeName, job: Job) {

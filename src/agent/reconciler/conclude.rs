@@ -74,6 +74,7 @@ impl Reconciler {
     }
 
     fn conclude_volume(&mut self, name: VolumeName, result: Result<Step, Failure>) {
+        self.announce_overture(&name);
         match result {
             Err(failure) => return self.finish(name, Err(failure)),
             Ok(Step::Gone) => {
@@ -106,7 +107,7 @@ impl Reconciler {
 
     /// Ends the volume's operation.
     pub(super) fn finish(&mut self, name: VolumeName, result: Result<(), Failure>) {
-        let Some(Running { operation, pool, started, audience }) = self.running.remove(&name)
+        let Some(Running { operation, pool, started, audience, .. }) = self.running.remove(&name)
         else {
             return;
         };

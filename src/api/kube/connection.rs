@@ -1,12 +1,15 @@
 //! Requests with deadlines, over connections that follow rotating credentials.
 
 use std::io::Read;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustls::CertificateError::{Expired, ExpiredContext, NotValidYet, NotValidYetContext};
 use ureq::http::{self, Method, header};
 use ureq::tls::TlsConfig;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout, time};
 use ureq::{Agent, AsSendBody, Body, BodyReader};
 
 use super::credentials::Credentials;
@@ -209,7 +212,7 @@ fn tls_error(error: &ureq::Error) -> Option<&rustls::Error> {
 
 fn agent(tls: TlsConfig, limits: Limits) -> Agent {
     let silence = Some(limits.silence);
-    Agent::config_builder()
+    let config = Agent::config_builder()
         .tls_config(tls)
         .proxy(None)
         .max_redirects(0)
@@ -227,6 +230,24 @@ fn agent(tls: TlsConfig, limits: Limits) -> Agent {
         .timeout_per_read(silence)
         .timeout_per_write(silence)
         .timeout_global(Some(limits.silence * 3))
-        .build()
-        .new_agent()
+        .build();
+    Agent::with_parts(config, DefaultConnector::new(), Names::default())
+}
+
+/// ureq resolves for every request, and with a deadline starts a thread to do so. An address needs neither.
+#[derive(Debug, Default)]
+struct Names(DefaultResolver);
+
+impl Resolver for Names {
+    fn resolve(
+        &self,
+        uri: &http::Uri,
+        config: &ureq::config::Config,
+        mut timeout: NextTimeout,
+    ) -> std::result::Result<ResolvedSocketAddrs, ureq::Error> {
+        if uri.host().is_some_and(|host| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()) {
+            timeout.after = time::Duration::NotHappening;
+        }
+        self.0.resolve(uri, config, timeout)
+    }
 }

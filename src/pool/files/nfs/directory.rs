@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use nfs3_client::nfs3_types::nfs3::NFS_PROGRAM as Call;
 use nfs3_client::nfs3_types::nfs3::{
@@ -16,6 +16,7 @@ use super::client::Client;
 use super::rpc::{Reply, User};
 use crate::host::tree::stop_unless;
 use crate::host::{Directory, Entry, SMALL_FILE_BYTES, component, mounted_there};
+use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{Access, Owner, Space, Usage, UsageTally};
 use crate::pool::tree::found;
 
@@ -32,6 +33,17 @@ pub struct NfsDirectory {
     attributes: fattr3,
     /// Who changes its mode.
     user: User,
+    /// Set in the root and in the pool's own directories above the markers, which never move.
+    landmarks: Option<(Landmarks, PathBuf)>,
+}
+
+/// Each of those is looked up once for each time that the root is opened.
+type Landmarks = Arc<Mutex<Vec<(PathBuf, nfs_fh3, fattr3)>>>;
+
+fn is_landmark(path: &Path) -> bool {
+    path.strip_prefix(PRIVATE_DIRECTORY).is_ok_and(|inside| {
+        inside.parent().is_none_or(|parent| ["", "trash"].map(Path::new).contains(&parent))
+    })
 }
 
 fn some<T>(value: Option<T>) -> Nfs3Option<T>
@@ -52,6 +64,7 @@ impl NfsDirectory {
             handle: client.root.clone(),
             attributes: client.root_attributes.clone(),
             user: User::own(),
+            landmarks: Some(Default::default()),
         }
     }
 
@@ -74,14 +87,36 @@ impl NfsDirectory {
         Ok((handle, attributes))
     }
 
-    fn child(&self, name: &OsStr) -> io::Result<Self> {
-        let (handle, attributes) = self.look_up(name)?;
+    pub fn child(&self, name: &OsStr) -> io::Result<Self> {
+        let landmarks =
+            self.landmarks.as_ref().map(|(known, path)| (Arc::clone(known), path.join(name)));
+        let landmarks = landmarks.filter(|(_, path)| is_landmark(path));
+        let (handle, attributes) = match &landmarks {
+            Some((known, path)) => {
+                let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+                if let Some((_, handle, attributes)) = known.iter().find(|(seen, ..)| seen == path)
+                {
+                    (handle.clone(), attributes.clone())
+                } else {
+                    let (handle, attributes) = self.look_up(name)?;
+                    known.push((path.clone(), handle.clone(), attributes.clone()));
+                    (handle, attributes)
+                }
+            }
+            None => self.look_up(name)?,
+        };
         if attributes.type_ != ftype3::NF3DIR {
             Err(ErrorKind::NotADirectory.into())
         } else if attributes.fsid != self.attributes.fsid {
             Err(mounted_there())
         } else {
-            Ok(Self { client: Arc::clone(&self.client), handle, attributes, user: User::own() })
+            Ok(Self {
+                client: Arc::clone(&self.client),
+                handle,
+                attributes,
+                user: User::own(),
+                landmarks,
+            })
         }
     }
 

@@ -69,14 +69,13 @@ impl Files for NfsFiles {
     }
 
     fn open_root(&self, _may_create: bool) -> Result<Option<Box<dyn Directory>>, BackendError> {
-        let mut client = self.client(None)?;
+        let client = self.client(None)?;
+        let mut root = NfsDirectory::root(&client);
         // The server may have restarted on other ports, exported the path anew, or mounted a disk over it.
-        if !client.is_new()
-            && !NfsDirectory::root(&client).contains(PRIVATE_DIRECTORY.as_ref()).unwrap_or(false)
-        {
-            client = self.client(Some(&client))?;
+        if !client.is_new() && root.child(PRIVATE_DIRECTORY.as_ref()).is_err() {
+            root = NfsDirectory::root(&self.client(Some(&client))?);
         }
-        Ok(Some(Box::new(NfsDirectory::root(&client))))
+        Ok(Some(Box::new(root)))
     }
 
     fn mount_warning(&self) -> Option<String> {

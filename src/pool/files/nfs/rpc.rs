@@ -1,17 +1,16 @@
 //! One connection, and calls on it that end in time and in bounded memory.
 
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read, Write};
 use std::net::{IpAddr, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nfs3_client::RpcError;
 use nfs3_client::io::{AsyncRead, AsyncWrite};
 use nfs3_client::nfs3_types::rpc::{auth_unix, opaque_auth};
 use nfs3_client::nfs3_types::xdr_codec::{self, Opaque, Pack, Unpack};
 use nfs3_client::rpc::RpcClient;
-use smol::future::FutureExt;
-use smol::io::{AsyncReadExt, AsyncWriteExt};
-use smol::{Async, Timer};
+use smol::Timer;
+use smol::future::{self, FutureExt};
 
 use crate::host::net::{self, Checked};
 
@@ -49,31 +48,68 @@ impl User {
 pub type Procedure = (u32, u32, u32);
 
 pub struct Connection {
-    stream: Async<TcpStream>,
-    deadline: Duration,
+    stream: BufReader<Timed>,
     /// The reply that is being read, as one fragment.
     reply: Cursor<Vec<u8>>,
 }
 
-fn within<T, E: From<io::Error>>(
+/// Blocks, which costs far less than a reactor, but never past the deadline of the call in hand.
+struct Timed {
+    socket: TcpStream,
     deadline: Duration,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, E> {
-    smol::block_on(work.or(async {
-        Timer::after(deadline).await;
-        Err(io::Error::new(ErrorKind::TimedOut, format!("no answer within {deadline:?}")).into())
-    }))
+    started: Instant,
+}
+
+impl Timed {
+    fn within<T>(
+        &self,
+        set_timeout: fn(&TcpStream, Option<Duration>) -> io::Result<()>,
+        work: impl FnOnce(&TcpStream) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let left = self.deadline.checked_sub(self.started.elapsed()).filter(|left| !left.is_zero());
+        set_timeout(&self.socket, Some(left.ok_or_else(|| silent(self.deadline))?))?;
+        work(&self.socket).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => silent(self.deadline),
+            _ => error,
+        })
+    }
+}
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.within(TcpStream::set_read_timeout, |mut socket| socket.read(buffer))
+    }
+}
+
+impl Write for Timed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.within(TcpStream::set_write_timeout, |mut socket| socket.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn silent(deadline: Duration) -> io::Error {
+    io::Error::new(ErrorKind::TimedOut, format!("no answer within {deadline:?}"))
 }
 
 impl Connection {
     pub fn open(address: Checked, port: u16, deadlines: Deadlines) -> io::Result<Self> {
-        let stream = within(deadlines.connect, net::connect(address, port))?;
-        Ok(Self { stream, deadline: deadlines.call, reply: Cursor::default() })
+        let too_late = async {
+            Timer::after(deadlines.connect).await;
+            Err(silent(deadlines.connect))
+        };
+        let socket = smol::block_on(net::connect(address, port).or(too_late))?.into_inner()?;
+        socket.set_nonblocking(false)?;
+        let timed = Timed { socket, deadline: deadlines.call, started: Instant::now() };
+        Ok(Self { stream: BufReader::with_capacity(1024, timed), reply: Cursor::default() })
     }
 
     /// Our own address, and whether the port is a reserved one.
     pub fn origin(&self) -> io::Result<(IpAddr, bool)> {
-        self.stream.get_ref().local_addr().map(|local| (local.ip(), local.port() < 1024))
+        self.stream.get_ref().socket.local_addr().map(|local| (local.ip(), local.port() < 1024))
     }
 
     /// After an error the connection must not be used again.
@@ -92,28 +128,28 @@ impl Connection {
             gid: user.gid,
             gids: Vec::new(),
         };
-        let deadline = self.deadline;
+        self.stream.get_mut().started = Instant::now();
         let mut client = RpcClient::new_with_auth(
             self,
             opaque_auth::auth_unix(&credential),
             opaque_auth::default(),
         );
-        within(deadline, client.call(program, version, procedure, &Packed(packed)))
+        future::block_on(client.call(program, version, procedure, &Packed(packed)))
     }
 
     /// The crate would allocate any length that it is told, refuse fragments, and spin on a closed stream.
-    async fn receive(&mut self) -> io::Result<Vec<u8>> {
+    fn receive(&mut self) -> io::Result<Vec<u8>> {
         let (mut record, mut mark) = (vec![0; 4], 0);
         while mark & LAST_FRAGMENT == 0 {
             let mut header = [0; 4];
-            self.stream.read_exact(&mut header).await?;
+            self.stream.read_exact(&mut header)?;
             mark = u32::from_be_bytes(header);
             let (start, length) = (record.len(), (mark & !LAST_FRAGMENT) as usize);
             if length > LARGEST_REPLY_BYTES.saturating_sub(start) || mark == 0 {
                 return Err(malformed());
             }
             record.resize(start + length, 0);
-            self.stream.read_exact(record.get_mut(start..).unwrap_or_default()).await?;
+            self.stream.read_exact(record.get_mut(start..).unwrap_or_default())?;
         }
         let word = |index: usize| {
             record.as_chunks::<4>().0.get(index).map_or(0, |word| u32::from_be_bytes(*word))
@@ -131,7 +167,7 @@ impl Connection {
 impl AsyncRead for &mut Connection {
     async fn async_read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.reply.position() >= self.reply.get_ref().len() as u64 {
-            self.reply = Cursor::new(self.receive().await?);
+            self.reply = Cursor::new(self.receive()?);
         }
         self.reply.read(buffer)
     }
@@ -139,7 +175,7 @@ impl AsyncRead for &mut Connection {
 
 impl AsyncWrite for &mut Connection {
     async fn async_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream.write_all(bytes).await.map(|()| bytes.len())
+        self.stream.get_mut().write_all(bytes).map(|()| bytes.len())
     }
 }
 
