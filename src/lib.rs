@@ -35,7 +35,7 @@ pub use store::StoreError;
 
 /// What the author of a [`Backend`] works with.
 pub mod backend {
-    pub use crate::host::{Directory, Entry, Host, SMALL_FILE_BYTES};
+    pub use crate::host::{Directory, Entry, Host, SMALL_FILE_BYTES, Syncing};
     pub use crate::model::{
         Access, AccessMode, AccessModes, ClaimRef, Id, Limit, Limits, Observation, OnDelete, Owner,
         Placement, Usage,

@@ -19,6 +19,8 @@ use crate::model::{Kind, Object};
 /// Bounds the channel into the loop, and with it the size of one step.
 pub const MOST_INPUTS: usize = 256;
 const LONGEST_HOLD: Duration = Duration::from_millis(250);
+/// How far back an earlier change to the same object is looked for.
+const RECENT: usize = 16;
 
 pub struct Inbox {
     pub inputs: Receiver<Input>,
@@ -53,6 +55,13 @@ impl Inbox {
             should_release |= !(self.may_hold && leads_to_no_plan(&input));
             if matches!(input, Input::Feed(_)) {
                 self.held_until.get_or_insert_with(|| Instant::now() + LONGEST_HOLD);
+                // Only an object's last state matters, but a list must stay whole.
+                if let Some(uid) = stored_uid(&input).filter(|_| !should_release) {
+                    let recent = self.held.len().saturating_sub(RECENT)..;
+                    self.held
+                        .extract_if(recent, |held| stored_uid(held) == Some(uid))
+                        .for_each(drop);
+                }
                 self.held.push(input);
             } else {
                 others.push(input);
@@ -85,6 +94,11 @@ impl Wake for Unpark {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
     }
+}
+
+fn stored_uid(input: &Input) -> Option<&str> {
+    let Input::Feed(Feed::Changed(Change::Stored(object))) = input else { return None };
+    Some(&object.meta().uid)
 }
 
 fn leads_to_no_plan(input: &Input) -> bool {
@@ -135,7 +149,9 @@ mod tests {
         sender.try_send(claim(None)).unwrap();
         assert_eq!(first + inbox.next(None).len(), 3);
 
-        sender.try_send(claim(Some("bound"))).unwrap();
+        for _ in 0..3 {
+            sender.try_send(claim(Some("bound"))).unwrap();
+        }
         let start = Instant::now();
         assert_eq!(inbox.next(None).len(), 1);
         assert!(start.elapsed() >= LONGEST_HOLD);

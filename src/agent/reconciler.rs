@@ -30,7 +30,7 @@ use crate::store::{self, Ledger, View};
 
 /// After a power cut, commands should still find this node's volumes while the API server is away.
 /// Other nodes' changes are not worth a sync, and one serves a whole burst.
-const SYNC_AFTER: Duration = Duration::from_millis(500);
+const SYNC_AFTER: Duration = Duration::from_secs(2);
 
 /// In a cluster that has been rebuilt, new claims wait this long for other nodes to tell of lost data.
 const GRACE: Duration = Duration::from_secs(15);

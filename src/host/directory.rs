@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
 use super::device::path_of;
-use super::{Directory, Entry, SMALL_FILE_BYTES};
+use super::{Directory, Entry, SMALL_FILE_BYTES, Syncing};
 use crate::model::{Access, Owner, Space, Usage};
 
 /// Not the usual place in `/dev`, which is the node's own.
@@ -38,6 +38,12 @@ impl LocalDirectory {
 
     fn open_entry(&self, name: &OsStr, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
         Ok(fs::openat(&self.0, component(name)?, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, mode)?)
+    }
+
+    fn write_new(&self, name: &OsStr, contents: &[u8]) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+        let mut file = File::from(self.open_entry(name, flags, Mode::RUSR | Mode::WUSR)?);
+        file.write_all(contents).map(|()| file)
     }
 
     fn child(&self, name: &OsStr) -> io::Result<Self> {
@@ -129,10 +135,17 @@ impl Directory for LocalDirectory {
     }
 
     fn create_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<()> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-        let mut file = File::from(self.open_entry(name, flags, Mode::RUSR | Mode::WUSR)?);
-        file.write_all(contents)?;
-        file.sync_all()
+        self.write_new(name, contents)?.sync_all()
+    }
+
+    /// Syncs that overlap share their waits, and on a file system with a journal their commit.
+    fn start_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<Syncing> {
+        let (file, directory) = (self.write_new(name, contents)?, self.0.try_clone()?);
+        let sync = move || file.sync_all().and_then(|()| Ok(fs::fsync(directory)?));
+        let syncer = std::thread::Builder::new().spawn(sync)?;
+        Ok(Box::new(|| {
+            syncer.join().unwrap_or_else(|_| Err(io::Error::other("the sync was lost")))
+        }))
     }
 
     fn remove_file(&self, name: &OsStr) -> io::Result<()> {

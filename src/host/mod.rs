@@ -78,6 +78,13 @@ pub trait Directory {
     /// Makes a file that only the agent can read, with durable contents. It must not exist.
     fn create_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<()>;
 
+    /// The same, and makes its name durable too. That need only be so once the result has been called.
+    fn start_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<Syncing> {
+        self.create_file(name, contents)?;
+        self.sync()?;
+        Ok(Box::new(|| Ok(())))
+    }
+
     /// Removes anything but a directory, which fails with [`io::ErrorKind::IsADirectory`].
     fn remove_file(&self, name: &OsStr) -> io::Result<()>;
 
@@ -107,6 +114,9 @@ pub trait Directory {
         Err(io::Error::new(io::ErrorKind::Unsupported, "it is not on this machine"))
     }
 }
+
+/// Waits for the disk to have what [`Directory::start_file`] wrote.
+pub type Syncing = Box<dyn FnOnce() -> io::Result<()>>;
 
 /// The most that [`Directory::read_file`] returns.
 pub const SMALL_FILE_BYTES: u32 = 64 * 1024;

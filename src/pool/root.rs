@@ -22,7 +22,7 @@ use super::files::Files;
 use super::marker::{self, PoolMarker, VolumeMarker};
 use super::tree::{self, PRIVATE_MODE};
 use super::{BackendError, Doing, Expect};
-use crate::host::{Directory, random_id};
+use crate::host::{Directory, Syncing, random_id};
 use crate::model::names::PRIVATE_DIRECTORY;
 use crate::model::{Id, Placement, stable_hash};
 
@@ -137,10 +137,10 @@ impl Root {
         Ok(serde_json::from_slice(&text)?)
     }
 
-    pub fn write_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<()> {
+    pub fn write_marker(&self, path: &Path, marker: &impl Serialize) -> io::Result<Syncing> {
         let text = marker::encode(marker)?;
         tree::at_new(&*self.directory, path, PRIVATE_MODE, |parent, name| {
-            parent.create_file(name, &text)
+            parent.start_file(name, &text)
         })
     }
 

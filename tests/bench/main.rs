@@ -35,7 +35,7 @@ const NAMESPACE: &str = "default";
 /// The one with a kubelet.
 const NODE: &str = "node-1";
 /// Long enough for the events and the bookkeeping that trail an operation.
-const SETTLE: Duration = Duration::from_secs(2);
+const SETTLE: Duration = Duration::from_secs(3);
 
 struct Bench {
     subjects: Subjects,

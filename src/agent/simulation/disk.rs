@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::process::{Call, Process, Trap};
 use super::trace;
-use crate::host::{Directory, Entry, Host};
+use crate::host::{Directory, Entry, Host, Syncing};
 use crate::model::{Access, Owner, Space, UnmappedId, Usage};
 
 pub type Inode = usize;
@@ -305,6 +305,12 @@ impl Directory for Handle {
         }
         (disk.files[file].contents, disk.has_changed) = (Some(contents.into()), true);
         Ok(())
+    }
+
+    fn start_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<Syncing> {
+        let directory = self.clone();
+        self.create_file(name, contents)?;
+        Ok(Box::new(move || directory.sync()))
     }
 
     fn remove_file(&self, name: &OsStr) -> io::Result<()> {

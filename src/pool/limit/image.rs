@@ -10,8 +10,8 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{self, FallocateFlags, IFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -36,20 +36,30 @@ const SMALLEST_RANGE_BYTES: u64 = 256 << 10;
 /// How often, and how far apart, letting go is tried before the image counts as busy.
 const RELEASE_TRIES: (u32, Duration) = (100, Duration::from_millis(10));
 
+/// The check costs more than the rest of a look at a pool, and each mount makes it anyway.
+const PASS_LASTS: Duration = Duration::from_mins(15);
+
 /// What a node needs to make and mount images.
 pub struct ImageTools {
     host: Arc<dyn Host>,
     mke2fs: OnceLock<Mke2fs>,
+    /// When the check was last passed.
+    passed: Mutex<Option<Instant>>,
 }
 
 impl ImageTools {
     pub fn new(host: Arc<dyn Host>) -> Self {
-        Self { host, mke2fs: OnceLock::new() }
+        Self { host, mke2fs: OnceLock::new(), passed: Mutex::default() }
     }
 
     /// Why images cannot be made in the pool at `root`, if they cannot.
     pub fn check(&self, root: &dyn Directory) -> io::Result<()> {
-        self.check_mounting(root).and_then(|()| self.mke2fs().map(drop))
+        let mut passed = self.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        if passed.is_none_or(|at| at.elapsed() > PASS_LASTS) {
+            self.check_mounting(root).and_then(|()| self.mke2fs())?;
+            *passed = Some(Instant::now());
+        }
+        Ok(())
     }
 
     fn check_mounting(&self, directory: &dyn Directory) -> io::Result<()> {

@@ -79,7 +79,7 @@ impl Volume<'_> {
             if is_torn {
                 self.replace_marker(marker, &trashed)
             } else {
-                self.root.write_marker(marker, &trashed)
+                self.root.write_marker(marker, &trashed)?()
             }?;
         }
         self.sync_parents(&[marker])?;

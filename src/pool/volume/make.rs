@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::{DATA_IN_IMAGE, Refusable, Standing, UNMARKED, VANISHED, Volume, accepted};
-use crate::host::Directory;
 use crate::host::state::PASSAGE_MODE;
+use crate::host::{Directory, Syncing};
 use crate::model::{Access, Limit, Owner, Provenance, VolumeSpec};
 use crate::pool::limit::Image;
 use crate::pool::limit::quota::Quota;
@@ -38,11 +38,14 @@ impl Volume<'_> {
                 tree::found(tree::open(self.top(), &self.paths.data))?
                     .ok_or_else(|| VANISHED.to_owned())
             );
-            accepted!(self.take_path(spec, false)?);
-            return self.sync_parents(&[&self.paths.marker]).map(Ok);
+            return accepted!(self.take_path(spec, false)?).1().map(Ok);
         }
-        let contents =
-            Contents { access, project: accepted!(self.take_path(spec, fill.is_some())?), fill };
+        let (project, mut syncing) = accepted!(self.take_path(spec, fill.is_some())?);
+        // Only an empty directory may be made before its marker is on the disk.
+        if spec.limit != Limit::None || fill.is_some() {
+            std::mem::replace(&mut syncing, Box::new(|| Ok(())))()?;
+        }
+        let contents = Contents { access, project, fill };
         if spec.limit == Limit::Image {
             let make =
                 |parent: &dyn Directory, name: &OsStr| tree::ensure(parent, name, PASSAGE_MODE);
@@ -76,11 +79,11 @@ impl Volume<'_> {
                 _ => {}
             }
         }
-        self.sync_parents(&[&self.paths.marker]).map(Ok)
+        syncing().map(Ok)
     }
 
-    /// Makes the path this volume's, and gives its project if it has one.
-    fn take_path(&self, spec: &VolumeSpec, is_filled: bool) -> Refusable<Option<u32>> {
+    /// Makes the path this volume's, and gives its project if it has one, and the sync of its marker.
+    fn take_path(&self, spec: &VolumeSpec, is_filled: bool) -> Refusable<(Option<u32>, Syncing)> {
         // Read first: if a pod has written by now, its volume's marker was there before.
         let is_empty = tree::found(tree::open(self.top(), &self.paths.data).and_then(|data| {
             // Even listing an inherited directory would touch it.
@@ -127,11 +130,14 @@ impl Volume<'_> {
             // Now, while there is room. Data that must be kept cannot be purged in place instead.
             tree::at_new(self.top(), &self.paths.trash, PRIVATE_MODE, |_, _| Ok(()))?;
         }
-        let mark = |project| {
-            let (path, marker) = (&self.paths.marker, VolumeMarker::new(spec, project));
+        let (path, mut syncing) = (&self.paths.marker, None);
+        let mut mark = |project| {
+            let marker = VolumeMarker::new(spec, project);
             match standing {
                 Standing::Unmarked { is_torn: true } => self.replace_marker(path, &marker),
-                _ => self.root.write_marker(path, &marker),
+                // A project gets its limit next, which must not outlast the only note of its id.
+                _ if project.is_some() => self.root.write_marker(path, &marker)?(),
+                _ => self.root.write_marker(path, &marker).map(|started| syncing = Some(started)),
             }
         };
         let project = match &standing {
@@ -146,7 +152,11 @@ impl Volume<'_> {
             )?),
             _ => mark(None).map(|()| None)?,
         };
-        self.end_other_turns().map(|()| Ok(project))
+        if syncing.is_none() {
+            self.sync_parents(&[path])?;
+        }
+        self.end_other_turns()?;
+        Ok(Ok((project, syncing.unwrap_or_else(|| Box::new(|| Ok(()))))))
     }
 
     /// Removes what an unfinished clone or import has left.

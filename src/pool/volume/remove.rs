@@ -207,10 +207,10 @@ impl<'a> Volume<'a> {
     }
 
     /// The data must be gone for good before its markers are, or a power cut would leak it unseen.
+    /// A marker that a power cut brings back leads to nothing, and the next census clears it.
     pub(super) fn forget(&self, markers: &[&Path]) -> io::Result<()> {
         self.sync_parents(&[&self.paths.data])?;
         markers.iter().try_for_each(|marker| self.remove_marker(marker))?;
-        self.sync_parents(markers)?;
         let _pruning = self.lock_parents();
         parents::prune(self.top(), self.placement)
     }

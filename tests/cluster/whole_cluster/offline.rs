@@ -29,7 +29,7 @@ fn a_killed_agent_leaves_its_own_volumes_in_the_cache() {
     let mut agent = site.agent().started();
     let (claim, _) = served(&site);
     // It syncs half a second after the last change.
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    std::thread::sleep(std::time::Duration::from_secs(5));
     agent.kill();
     let _away = Stopped::new("apiserver");
     assert!(holdall(&agent, &format!("path {} -n {}", claim.name(), site.name)).status.success());

@@ -54,6 +54,6 @@ fn listing_a_settled_cluster_again_writes_nothing() {
     agent.start();
     eventually("the agent to look at its volumes", || plans(&agent) > 0);
     // A sentinel would write, so here there is only the clock to go by.
-    thread::sleep(Duration::from_secs(3));
+    thread::sleep(Duration::from_secs(5));
     assert_eq!((writes(&agent), on_disk()), before);
 }
