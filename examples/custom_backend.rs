@@ -69,16 +69,21 @@ impl Backend for NodeShared {
         self.0.remove_if_empty(volume)
     }
 
-    fn archive(&self, volume: &Placement) -> Result<(), BackendError> {
-        self.0.archive(volume)
+    fn recoveries(&self, volume: &Placement) -> Result<u32, BackendError> {
+        self.0.recoveries(volume)
+    }
+
+    fn archive(&self, volume: &Placement, recoveries: Option<u32>) -> Result<(), BackendError> {
+        self.0.archive(volume, recoveries)
     }
 
     fn destroy(
         &self,
         volume: &Placement,
+        recoveries: Option<u32>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError> {
-        self.0.destroy(volume, keep_going)
+        self.0.destroy(volume, recoveries, keep_going)
     }
 }
 

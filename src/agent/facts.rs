@@ -112,10 +112,7 @@ pub fn gather(
 pub fn volume_around(cache: &View<'_>, source: &Source) -> Result<Option<String>> {
     let is_around = |volume: &Volume| {
         volume.owner().is_some()
-            && volume
-                .source
-                .as_ref()
-                .is_some_and(|outer| source.is_at(outer) || source.beneath(outer).is_some())
+            && volume.source.as_ref().is_some_and(|outer| source.is_within(outer))
     };
     Ok(overlapping(cache, None, source, &is_around)?.pop().map(|volume| volume.meta.name))
 }

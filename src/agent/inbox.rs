@@ -14,7 +14,7 @@ use super::Input;
 use super::job::{Outcome, Purpose, Step};
 use super::mirror::Feed;
 use crate::api::Change;
-use crate::model::{Kind, Object};
+use crate::model::{Kind, Object, VolumePhase};
 
 /// Bounds the channel into the loop, and with it the size of one step.
 pub const MOST_INPUTS: usize = 256;
@@ -106,10 +106,11 @@ fn leads_to_no_plan(input: &Input) -> bool {
         Input::Feed(Feed::Changed(Change::Stored(Object::Claim(claim)))) => {
             !claim.wants_volume() && !claim.wants_to_grow()
         }
-        // One that is terminating is being deleted already, as a rule.
-        Input::Feed(Feed::Changed(Change::Stored(Object::Volume(volume)))) => {
-            volume.chore().is_none() || volume.meta.is_terminating()
-        }
+        Input::Feed(Feed::Changed(Change::Stored(Object::Volume(volume)))) => match volume.phase {
+            // A release must be noted before its PV goes, unless an agent is deleting it already.
+            VolumePhase::Released => volume.meta.is_terminating() && volume.awaits_deletion(),
+            _ => volume.chore().is_none(),
+        },
         Input::Feed(Feed::Changed(change @ Change::Removed(_))) => {
             matches!(change.kind(), Kind::Claim | Kind::Volume)
         }

@@ -89,22 +89,13 @@ pub enum Job {
 
     // Deletion.
     Inspect(Deletion),
-    Confirm(Deletion, OnDelete),
-    Archive {
-        pool: PoolIndex,
-        placement: Placement,
-        volume: Option<ObjectRef>,
-    },
-    Destroy {
-        pool: PoolIndex,
-        placement: Placement,
-        volume: Option<ObjectRef>,
-    },
-    Keep {
-        pool: PoolIndex,
-        placement: Placement,
-        volume: ObjectRef,
-    },
+    /// With nothing to do to the data if there is none.
+    Confirm(Deletion, Option<OnDelete>),
+    Archive(Doomed),
+    Destroy(Doomed),
+    Keep(Doomed),
+    /// Removes what is left of a volume that has no data.
+    Clear(Doomed),
     /// Takes our finalizer off.
     Release {
         volume: ObjectRef,
@@ -140,6 +131,17 @@ pub struct Deletion {
     pub volume: Box<Volume>,
     pub on_delete: Option<OnDelete>,
     pub should_keep: bool,
+    pub recoveries: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Doomed {
+    pub pool: PoolIndex,
+    pub placement: Placement,
+    /// Its PV, which goes last.
+    pub volume: Option<ObjectRef>,
+    /// On shared storage, how often it had been recovered before its PV was checked.
+    pub recoveries: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -183,15 +185,16 @@ impl Job {
             | Self::Trace(_) => Lane::Api,
             Self::Observe(pool, ..) => Lane::Look(*pool),
             Self::Grow(pool, ..)
-            | Self::Archive { pool, .. }
+            | Self::Archive(Doomed { pool, .. })
+            | Self::Clear(Doomed { pool, .. })
             | Self::Adopt { pool, .. }
             | Self::Restore { pool, .. }
             | Self::Amend(pool, _)
-            | Self::Keep { pool, .. }
+            | Self::Keep(Doomed { pool, .. })
             | Self::Make { pool, .. }
             | Self::Inspect(Deletion { pool, .. })
             | Self::Tidy { leftover: Leftover { pool, .. }, .. } => Lane::Pool(*pool),
-            Self::Destroy { pool, .. } => Lane::Purge(*pool),
+            Self::Destroy(Doomed { pool, .. }) => Lane::Purge(*pool),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Worker threads. Each lane's start when it first has work.
+//! Worker threads. Those of a lane are started when it first has work.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use super::input::read_manifests;
 use super::output::note;
-use super::target::{Namespace, read_manifests, short_name};
+use super::target::{Namespace, short_name};
 use super::{Context, Result, conclude};
 use crate::api::embedded::Rejection;
 use crate::control::protocol::{Reply, Request};

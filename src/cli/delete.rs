@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
+use super::input::read_manifests;
 use super::output::{note, printable};
-use super::target::{self, Heap, Namespace, Subject, read_manifests, short_name};
+use super::target::{self, Heap, Namespace, Subject, short_name};
 use super::{Context, Failure, Result, conclude};
 use crate::api::embedded::FROM_CONFIG;
 use crate::control::protocol::{Fate, Leftover, Reply, Request};

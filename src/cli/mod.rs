@@ -7,6 +7,7 @@ mod describe;
 mod export;
 mod get;
 mod import;
+mod input;
 mod logs;
 mod manifests;
 mod migrate;

@@ -1,13 +1,8 @@
 //! What a command is about: `KIND NAME...`, or `KIND/NAME...`.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::{Path, PathBuf};
-
-use super::output::note;
 use super::{Failure, Result};
 use crate::control::protocol::Leftover;
-use crate::manifest::{DEFAULT_NAMESPACE, Manifest};
+use crate::manifest::DEFAULT_NAMESPACE;
 use crate::model::names::{is_dns_label, is_dns_subdomain};
 use crate::model::{ClaimRef, Kind, ObjectKey, spelling_advice};
 
@@ -112,7 +107,7 @@ pub fn short_name(key: &ObjectKey) -> String {
 pub struct Namespace {
     /// The namespace of claims and events; with none, "default"
     #[arg(short = 'n', long = "namespace", id = "namespace", value_name = "NS")]
-    given: Option<String>,
+    pub given: Option<String>,
 }
 
 impl Namespace {
@@ -135,33 +130,4 @@ impl OneClaim {
             self.claim.split_once('/').unwrap_or((self.namespace.name(), &self.claim));
         ObjectKey::new(Kind::Claim, namespace, name)
     }
-}
-
-/// Reads every file, and fails with every problem in any of them.
-pub fn read_manifests(files: &[PathBuf], namespace: &Namespace) -> Result<Manifest> {
-    let mut manifest = Manifest::default();
-    for path in files.iter().flat_map(|path| manifests_at(path)) {
-        let name = path.display().to_string();
-        match (name == "-", File::open(&path)) {
-            (true, _) => manifest.read("stdin", std::io::stdin(), namespace.given.as_deref()),
-            (false, Ok(file)) => manifest.read(&name, file, namespace.given.as_deref()),
-            (false, Err(error)) => manifest.problems.push(format!("{name}: {error}")),
-        }
-    }
-    manifest.notes.iter().for_each(|skipped| note(format_args!("note: {skipped}")));
-    Failure::unless_empty(std::mem::take(&mut manifest.problems))?;
-    if manifest.objects.is_empty() {
-        return Err("the input holds no claim, volume or class".to_owned().into());
-    }
-    Ok(manifest)
-}
-
-/// A directory stands for the manifests in it, as with kubectl.
-fn manifests_at(path: &Path) -> BTreeSet<PathBuf> {
-    let Ok(entries) = path.read_dir() else { return [path.to_owned()].into() };
-    let is_manifest = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
-    };
-    entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect()
 }

@@ -2,10 +2,12 @@
 
 mod desk;
 pub mod http;
+mod hung;
 pub mod links;
 pub mod locator;
 mod metrics;
 pub mod protocol;
 pub mod socket;
 
-pub use desk::{Desk, Reach, unless_hung};
+pub use desk::{Desk, Reach};
+pub use hung::unless_hung;

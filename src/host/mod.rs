@@ -4,6 +4,7 @@ pub mod blocks;
 mod clock;
 pub mod device;
 mod directory;
+pub mod ext4;
 pub mod loops;
 mod machine;
 pub mod mke2fs;

@@ -122,6 +122,10 @@ impl Source {
             && std::path::Path::new(self.path()) == std::path::Path::new(other.path())
     }
 
+    pub(crate) fn is_within(&self, outer: &Self) -> bool {
+        self.is_at(outer) || self.beneath(outer).is_some()
+    }
+
     fn server(&self) -> Option<&str> {
         if let Self::Nfs { server, .. } = self {
             Some(server.trim_matches(['[', ']']))

@@ -76,7 +76,7 @@ impl PoolView {
     }
 
     pub fn holds(&self, source: &Source) -> bool {
-        source.is_at(&self.root) || source.beneath(&self.root).is_some()
+        source.is_within(&self.root)
     }
 
     pub fn space(&self) -> Option<Space> {

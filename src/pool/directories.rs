@@ -196,20 +196,25 @@ impl Backend for Directories {
         self.with("remove", placement, Volume::remove_if_empty)
     }
 
-    fn archive(&self, placement: &Placement) -> Result<(), BackendError> {
-        self.with("archive", placement, Volume::archive)
+    fn recoveries(&self, placement: &Placement) -> Result<u32, BackendError> {
+        self.with("inspect", placement, |volume| volume.recoveries().map(Ok))
+    }
+
+    fn archive(&self, placement: &Placement, recoveries: Option<u32>) -> Result<(), BackendError> {
+        self.with("archive", placement, |volume| volume.archive(recoveries))
     }
 
     fn destroy(
         &self,
         placement: &Placement,
+        recoveries: Option<u32>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError> {
-        self.with("destroy", placement, |volume| volume.destroy(keep_going))
+        self.with("destroy", placement, |volume| volume.destroy(recoveries, keep_going))
     }
 
-    fn keep(&self, placement: &Placement) -> Result<(), BackendError> {
-        self.with("move to the trash", placement, Volume::keep)
+    fn keep(&self, placement: &Placement, recoveries: Option<u32>) -> Result<(), BackendError> {
+        self.with("move to the trash", placement, |volume| volume.keep(recoveries))
     }
 
     fn expire(&self, placement: &Placement, recoveries: u32) -> Result<u32, BackendError> {

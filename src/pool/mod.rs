@@ -79,18 +79,27 @@ pub trait Backend: Send + Sync {
     /// Removes a volume only if it holds no data, and says whether it is gone.
     fn remove_if_empty(&self, volume: &Placement) -> Result<bool, BackendError>;
 
+    /// How often a volume has been recovered.
+    ///
+    /// On shared storage another agent may finish a delete, and a person then recover the volume, while
+    /// this one is frozen. So the calls that delete are given this count, and refuse if it has changed.
+    fn recoveries(&self, _volume: &Placement) -> Result<u32, BackendError> {
+        Ok(0)
+    }
+
     /// Moves a volume's data aside for good, never over an earlier archive, and forgets the volume.
-    fn archive(&self, volume: &Placement) -> Result<(), BackendError>;
+    fn archive(&self, volume: &Placement, recoveries: Option<u32>) -> Result<(), BackendError>;
 
     /// Destroys a volume and its data. It stops early once `keep_going` is false, and is then called again.
     fn destroy(
         &self,
         volume: &Placement,
+        recoveries: Option<u32>,
         keep_going: &dyn Fn() -> bool,
     ) -> Result<Progress, BackendError>;
 
     /// Moves a volume to the trash whole, for `keep_deleted`.
-    fn keep(&self, _volume: &Placement) -> Result<(), BackendError> {
+    fn keep(&self, _volume: &Placement, _recoveries: Option<u32>) -> Result<(), BackendError> {
         Err(BackendError::Refused("the pool's driver has no trash; remove keep_deleted".to_owned()))
     }
 

@@ -71,8 +71,7 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
 pub fn prune(root: &dyn Directory, volume: &Placement) -> io::Result<()> {
     // `rmdir` is the test, so a parent that holds anything stays.
     let is_removed = |path: &Path| {
-        let removal =
-            tree::found(tree::at(root, path, |parent, name| parent.remove_directory(name)));
+        let removal = tree::found(tree::remove_directory(root, path));
         io::Result::Ok(tree::unless(ErrorKind::DirectoryNotEmpty, removal)?.is_some())
     };
     for parent in of(volume) {

@@ -64,7 +64,7 @@ impl Pool {
     }
 
     fn destroy(&self, spec: &VolumeSpec) -> Result<Progress, BackendError> {
-        self.backend.destroy(&spec.placement, &|| true)
+        self.backend.destroy(&spec.placement, None, &|| true)
     }
 
     fn assert_is_clean(&self) {
@@ -249,7 +249,7 @@ fn a_purge_that_is_stopped_at_every_turn_still_finishes() {
     let spec = pool.with_data();
     fs::create_dir_all(pool.path("volumes/a").join(["d"; 40].join("/"))).unwrap();
     let calls = Cell::new(0);
-    while pool.backend.destroy(&spec.placement, &|| false).unwrap() == Progress::Unfinished {
+    while pool.backend.destroy(&spec.placement, None, &|| false).unwrap() == Progress::Unfinished {
         assert_eq!(
             pool.backend.inspect(&spec.placement).unwrap(),
             Presence::Trashed(OnDelete::Delete)
@@ -301,8 +301,8 @@ fn an_archive_never_takes_the_place_of_an_earlier_one() {
             pool.backend.inspect(&spec.placement).unwrap(),
             Presence::Present(OnDelete::Archive)
         );
-        pool.backend.archive(&spec.placement).unwrap();
-        pool.backend.archive(&spec.placement).unwrap();
+        pool.backend.archive(&spec.placement, None).unwrap();
+        pool.backend.archive(&spec.placement, None).unwrap();
     }
     assert_eq!(
         names_in(&pool.path("volumes")),
@@ -321,4 +321,18 @@ fn a_shared_directory_on_the_root_file_system_is_missing() {
         matches!(&error, BackendError::Missing(why) if why.contains("root file system")),
         "{error}"
     );
+}
+
+#[test]
+fn a_delete_that_was_decided_on_before_a_recovery_is_refused() {
+    let pool = Pool::new();
+    let (spec, backend) = (pool.with_data(), &pool.backend);
+    let (volume, seen) = (&spec.placement, Some(backend.recoveries(&spec.placement).unwrap()));
+    backend.keep(volume, seen).unwrap();
+    backend.amend(volume, &spec).unwrap();
+    let destroyed = backend.destroy(volume, seen, &|| true).map(drop);
+    for late in [backend.keep(volume, seen), backend.archive(volume, seen), destroyed] {
+        assert!(matches!(late, Err(BackendError::Refused(_))), "{late:?}");
+    }
+    assert!(pool.path("volumes/a/data").exists());
 }

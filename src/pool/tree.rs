@@ -1,6 +1,6 @@
 //! Small steps over the file seam that every part of the life cycle shares.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -93,4 +93,14 @@ pub fn lock(directory: &dyn Directory) -> io::Result<()> {
 
 pub fn open(from: &dyn Directory, path: &Path) -> io::Result<Box<dyn Directory>> {
     at(from, path, |parent, name| parent.open(name))
+}
+
+/// Of all that a small directory holds. One that is not there holds nothing.
+pub fn names(from: &dyn Directory, path: &Path) -> io::Result<Vec<OsString>> {
+    let Some(directory) = found(open(from, path))? else { return Ok(Vec::new()) };
+    directory.entries()?.map(|entry| Ok(entry?.name)).collect()
+}
+
+pub fn remove_directory(from: &dyn Directory, path: &Path) -> io::Result<()> {
+    at(from, path, |parent, name| parent.remove_directory(name))
 }

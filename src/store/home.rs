@@ -89,7 +89,7 @@ impl Home {
         if exists {
             retire_after_a_rollback(&config.state_dir, &path)?;
         }
-        let is_as_left = lock.as_ref().is_some_and(|lock| stamp::redeem(lock, &path));
+        let is_as_left = exists && stamp::redeem(&path);
         let check =
             if is_as_left && intent != Intent::Serve { Check::Skipped } else { Check::Whole };
         let mut ledger =
@@ -175,9 +175,9 @@ impl Drop for Home {
     fn drop(&mut self) {
         self.events.close();
         if self.ledger.close()
-            && let Some((lock, path)) = self.lock.as_ref().zip(self.ledger.path())
+            && let Some(path) = self.ledger.path()
         {
-            stamp::leave(lock, path);
+            stamp::leave(path);
         }
     }
 }
@@ -265,9 +265,7 @@ fn lock(directory: &Path) -> Result<File> {
         writable.or_else(|error| File::open(&path).map_err(|_| error)).map_err(&opening)?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            let holder = io::read_to_string(&file)
-                .ok()
-                .and_then(|text| text.lines().next()?.trim().parse().ok());
+            let holder = io::read_to_string(&file).ok().and_then(|text| text.trim().parse().ok());
             Err(StoreError::Busy { path: directory.to_owned(), holder })
         }
         Err(TryLockError::Error(error)) => Err(opening(error)),

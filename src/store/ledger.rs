@@ -23,6 +23,10 @@ impl Ledger {
         self.store.read(read)
     }
 
+    pub fn record(&self, name: &str) -> Result<Option<Record>> {
+        self.read(|ledger| ledger.get(name))
+    }
+
     pub fn tally(&self, pool: &Id) -> Tally {
         self.tallies.get(pool).copied().unwrap_or_default()
     }
@@ -109,6 +113,11 @@ impl Ledger {
             self.tallies = current;
         }
         written
+    }
+
+    /// For what must be noted even on a full disk, where the first try only moves the ledger to memory.
+    pub fn insist(&mut self, changes: &[(VolumeName, Option<Record>)]) -> Result<()> {
+        self.update(Commit::Urgent, changes).or_else(|_| self.update(Commit::Urgent, changes))
     }
 
     /// The file may be from a backup, so the pools may hold volumes that it lacks.

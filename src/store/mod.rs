@@ -10,6 +10,7 @@ mod ledger;
 mod resource;
 mod seal;
 mod stamp;
+mod sweep;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -18,12 +19,13 @@ mod transaction;
 use std::io;
 use std::path::PathBuf;
 
-pub use cache::{Cache, Sweep};
+pub use cache::Cache;
 pub use database::{Commit, Store};
 pub use home::{Home, Intent};
 pub use ledger::Ledger;
 pub use resource::{File, ONLY_ROW, Row};
 pub use seal::Keyring;
+pub use sweep::Sweep;
 pub use transaction::{View, Writer};
 
 /// Why the agent's own state could not be read or written.

@@ -15,7 +15,7 @@ pub const FORMAT: u32 = 1;
 
 pub struct Resource {
     pub table: &'static str,
-    /// Postcard records no field names, so any change to the stored type needs a new version.
+    /// Postcard records no field names, so any change to a released type needs a new version.
     pub version: u8,
     /// The `apiVersion`s that mean this table, the served one first.
     pub spellings: &'static [&'static str],

@@ -1,35 +1,40 @@
-//! Tells whether the ledger's file is just as a clean exit of this boot left it.
+//! Tells whether the ledger's file is just as a clean exit left it.
 //!
 //! If so, a command need not read all of it to check it, just as an agent checks it only when it starts.
-//! A restore from backup, a crash and a reboot each change the stamp.
+//! The stamp is kept in the runtime directory, which neither a reboot nor a restored disk brings back.
 
-use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use crate::host::{Clock, SystemClock};
 use crate::model::stable_hash;
 
-/// In the lock file, after the line that names its holder.
-const OFFSET: u64 = 11;
-const NONE: [u8; 16] = [b' '; 16];
+fn place(ledger: &Path) -> Option<PathBuf> {
+    let runtime = match rustix::process::geteuid().is_root() {
+        true => "/run".into(),
+        false => PathBuf::from(std::env::var_os("XDG_RUNTIME_DIR")?),
+    };
+    let name = stable_hash(&[ledger.canonicalize().ok()?.to_str()?]);
+    Some(runtime.join("holdall").join(format!("{name:016x}")))
+}
 
 fn of(ledger: &Path) -> Option<String> {
-    let (file, boot) = (ledger.metadata().ok()?, SystemClock::default().uptime().boot);
-    let state =
-        format!("{boot} {} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-    Some(format!("{:016x}", stable_hash(&[&state])))
+    let file = ledger.metadata().ok()?;
+    Some(format!("{} {} {} {}", file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 /// A stamp counts once, so that a command which dies of a damaged page has the next one check.
-pub fn redeem(lock: &File, ledger: &Path) -> bool {
-    let mut left = NONE;
-    lock.read_exact_at(&mut left, OFFSET).is_ok()
-        && lock.write_all_at(&NONE, OFFSET).is_ok()
-        && of(ledger).is_some_and(|stamp| stamp.as_bytes() == left)
+pub fn redeem(ledger: &Path) -> bool {
+    place(ledger).is_some_and(|place| {
+        let left = fs::read_to_string(&place).ok();
+        fs::remove_file(&place).is_ok() && left.is_some() && left == of(ledger)
+    })
 }
 
-pub fn leave(lock: &File, ledger: &Path) {
+pub fn leave(ledger: &Path) {
     // With none, the next command only takes longer.
-    let _ = of(ledger).map(|stamp| lock.write_all_at(stamp.as_bytes(), OFFSET));
+    if let Some((place, stamp)) = place(ledger).zip(of(ledger)) {
+        let _ = place.parent().map(fs::create_dir);
+        let _ = fs::write(place, stamp);
+    }
 }

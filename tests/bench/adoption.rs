@@ -8,6 +8,7 @@ use std::{fs, thread};
 use serde_json::json;
 
 use crate::changes::Changes;
+use crate::process::Process;
 use crate::report::Limit;
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, NODES, VOLUMES, api};
@@ -50,10 +51,12 @@ pub fn measure(bench: &mut Bench) {
         change["object"]["metadata"]["annotations"][OWNING_NODE] == NODE
     });
     thread::sleep(SETTLE);
+    let peak = Process(agent.pid()).peak_mib();
     agent.stop();
     let touched = stamps().iter().zip(&before).filter(|(now, before)| now != before).count();
     let name = format!("From start until {volumes} inherited volumes are adopted, s");
     bench.report.figure(&name, (end - start).as_secs_f64(), Limit::Time(10.0));
+    bench.report.figure("Peak memory meanwhile, MiB", peak, Limit::AtMost(10.0));
     bench.report.figure("Their files that this touches", count(touched), Limit::AtMost(0.0));
 }
 

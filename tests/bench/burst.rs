@@ -38,6 +38,8 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
         let cpu: Vec<_> = bursts[0].iter().map(|burst| burst.as_ref()?.cpu_milliseconds).collect();
         report.row(&format!("{kind}: own CPU for a volume's life, ms"), &cpu, Limit::Time(5.0));
     }
+    let memory = subjects.each(|subject| subject.process().map(Process::resident_mib));
+    report.row("Resident memory after the bursts, MiB", &memory, Limit::AtMost(10.0));
 }
 
 /// Local claims have their node chosen. NFS claims have none, and bind at once.

@@ -6,14 +6,14 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::latency::{Driver, fresh_name};
+use crate::latency::Driver;
 use crate::process::Process;
 use crate::report::Limit;
 use crate::subject::Subject;
-use crate::support::api::{CLASSES, VOLUMES, api, claims};
+use crate::support::api::{VOLUMES, api, claims};
 use crate::support::control;
 use crate::support::objects::{self, FINALIZER, OWNING_NODE, PROVISIONER, merged};
-use crate::{Bench, NAMESPACE, NODE, SETTLE};
+use crate::{ASKED_OF, Bench, NAMESPACE, NODE, SETTLE};
 
 const CLAIMS: u32 = 50_000;
 
@@ -26,11 +26,8 @@ pub fn measure(bench: &mut Bench) {
     let peak = |subject: &mut Subject| {
         subject.process()?;
         subject.restart();
-        // As the controller manager would ask. The volume shows that the figure is of one that works.
-        let (name, class) = (fresh_name(), subject.any_class());
-        let provisioner = api().get(&format!("{CLASSES}/{class}"))?["provisioner"].take();
-        let asking = json!({"metadata": {"annotations": {"volume.kubernetes.io/storage-provisioner": provisioner}}});
-        driver.submit(&merged(objects::claim(&name, &class, NODE), &asking));
+        // The volume shows that the figure is of one that works.
+        driver.submit(&subject.assigned_claim());
         thread::sleep(SETTLE);
         subject.process().map(Process::peak_mib)
     };
@@ -50,7 +47,7 @@ pub fn measure_relist(Bench { subjects, report, .. }: &mut Bench) {
     in_parallel(CLAIMS - existing, &|number| drop(bound_claim(&format!("many-{number}"), NODE)));
     let agent = subjects.holdall();
     fs::remove_file(agent.cache()).unwrap();
-    // A relist does what a start with its cache does.
+    // A start with its cache lists and merges as a relist does.
     for how in ["with no cache", "with its cache"] {
         let start = Instant::now();
         agent.start();
@@ -87,7 +84,7 @@ fn in_parallel(objects: u32, create: &(dyn Fn(u32) + Sync)) {
 
 /// As holdall makes one on another node.
 fn on_another_node(number: u32) -> (String, Value) {
-    let node = format!("node-{}", number % 100);
+    let node = format!("other-{}", number % 100);
     let owner = json!({"metadata": {"finalizers": [FINALIZER], "annotations": {
         OWNING_NODE: node,
         "holdall.internal/pool": "local",
@@ -100,7 +97,7 @@ fn bound_claim(name: &str, node: &str) -> Value {
     let binding = json!({
         "metadata": {"annotations": {
             "pv.kubernetes.io/bind-completed": "yes",
-            "volume.kubernetes.io/storage-provisioner": PROVISIONER,
+            ASKED_OF: PROVISIONER,
         }},
         "spec": {"volumeName": name},
     });

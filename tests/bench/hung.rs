@@ -33,6 +33,8 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     let medians = percentiles(&rounds, 50, |life| life.create);
     report.row("local: claim to PV while NFS hangs, median, ms", &medians, latency::LIMIT);
     for name in stuck {
+        let claim = api().get(&format!("{}/{name}", claims(NAMESPACE))).unwrap();
+        assert_eq!(claim["status"]["phase"], "Pending");
         api().delete(&format!("{}/{name}", claims(NAMESPACE)));
     }
     drop(silent);

@@ -34,6 +34,7 @@ use self::subject::{Peer, Subjects};
 const NAMESPACE: &str = "default";
 /// The one with a kubelet.
 const NODE: &str = "node-1";
+const ASKED_OF: &str = "volume.kubernetes.io/storage-provisioner";
 /// Long enough for the events and the bookkeeping that trail an operation.
 const SETTLE: Duration = Duration::from_secs(3);
 
@@ -60,7 +61,7 @@ const PARTS: [Part; 12] = [
     ("pods", pods::measure, false),
     ("burst", burst::measure, false),
     ("purge", purge::measure, false),
-    ("wear", wear::measure, true),
+    ("wear", wear::measure, false),
     ("fleet", fleet::measure, false),
     ("hung", hung::measure, false),
     ("outage", outage::measure, false),

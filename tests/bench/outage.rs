@@ -4,12 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::changes::{Changes, is};
-use crate::latency::fresh_name;
 use crate::report::Limit;
 use crate::subject::Subject;
 use crate::support::api::{VOLUMES, api, claims};
 use crate::support::{control, objects};
-use crate::{Bench, NAMESPACE, NODE};
+use crate::{Bench, NAMESPACE};
 
 const AWAY: Duration = Duration::from_secs(20);
 
@@ -23,8 +22,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     subjects.all.iter_mut().for_each(Subject::restart_if_it_has_exited);
     let ask = |subject: &Subject| {
         subject.process()?;
-        let (changes, claim) =
-            (Changes::of(VOLUMES), objects::claim(&fresh_name(), &subject.any_class(), NODE));
+        let (changes, claim) = (Changes::of(VOLUMES), subject.assigned_claim());
         Some((changes, objects::volume_name(&api().create(&claims(NAMESPACE), &claim))))
     };
     let wait = |(changes, volume): (Changes, String)| {

@@ -3,8 +3,10 @@
 use std::fs;
 use std::time::Duration;
 
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
 use crate::count;
-use crate::support::entries;
 
 /// What follows `key:` in a file under `/proc`.
 pub fn proc_field(file: &str, key: &str) -> Option<String> {
@@ -39,13 +41,12 @@ impl Process {
         self.number("io", "write_bytes") / 1024.0
     }
 
-    /// Of the threads that it has now. The count for the whole process moves in steps of 10 ms.
     pub fn cpu(self) -> Duration {
-        let threads = entries(format!("/proc/{}/task", self.0).as_ref());
-        let figures =
-            threads.iter().filter_map(|thread| fs::read_to_string(thread.join("schedstat")).ok());
-        Duration::from_nanos(
-            figures.map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap()).sum(),
-        )
+        let clock = clock_getcpuclockid(Pid::from_raw(self.0.cast_signed())).unwrap();
+        clock.now().unwrap().into()
+    }
+
+    pub fn forget_peak(self) {
+        fs::write(format!("/proc/{}/clear_refs", self.0), "5").unwrap();
     }
 }

@@ -22,6 +22,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     let source = api().get(&format!("{VOLUMES}/{volume}")).unwrap()["spec"]["nfs"].take();
     let (directory, process) = (Path::new(text(&source["path"])), holdall.process().unwrap());
     fill(directory);
+    process.forget_peak();
     let before = process.peak_mib();
     let seconds = driver.delete(&name, &volume) / 1000.0;
     assert!(!directory.exists());

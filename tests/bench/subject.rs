@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::{io, thread};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::latency::Driver;
+use crate::latency::{Driver, fresh_name};
 use crate::process::Process;
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, api};
@@ -15,7 +16,7 @@ use crate::support::audit::{self, Request};
 use crate::support::nfs::Server;
 use crate::support::objects::{self, PROVISIONER, merged};
 use crate::support::{run, testbed};
-use crate::{NODE, floor};
+use crate::{ASKED_OF, NODE, floor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
@@ -51,9 +52,12 @@ impl Peer {
 
     fn spawn(&mut self) {
         let log = testbed(format!("log/{}.log", self.name));
-        let log = File::options().create(true).append(true).open(log).unwrap();
+        let mut log = File::options().create(true).append(true).open(log).unwrap();
+        // Through a pipe, so that its log is not among its own writes.
+        let (mut said, output) = io::pipe().unwrap();
+        thread::spawn(move || io::copy(&mut said, &mut log));
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).stdout(log.try_clone().unwrap()).stderr(log);
+        command.args(&self.command[1..]).stdout(output.try_clone().unwrap()).stderr(output);
         self.child = Some(command.env("ROOT", testbed("work").join(&self.name)).spawn().unwrap());
     }
 
@@ -93,6 +97,13 @@ impl Subject {
 
     pub fn any_class(&self) -> String {
         self.class(Storage::Local).or_else(|| self.class(Storage::Nfs)).expect("it has no class")
+    }
+
+    /// A claim that the controller manager has passed on already, for when that is not to be waited for.
+    pub fn assigned_claim(&self) -> Value {
+        let class = self.classes.iter().flatten().next().expect("it has no class");
+        let asking = json!({"metadata": {"annotations": {ASKED_OF: class["provisioner"]}}});
+        merged(objects::claim(&fresh_name(), &self.any_class(), NODE), &asking)
     }
 
     /// NFS volumes belong to no node, so their classes usually bind at once.

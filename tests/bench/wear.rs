@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -15,8 +15,6 @@ use crate::support::agent::Agent;
 use crate::support::api::{NODES, api};
 use crate::support::{objects, run};
 use crate::{Bench, NODE, SETTLE, count, milliseconds};
-
-const WORN: &str = "worn";
 
 /// ext4 on a loop device, with nothing left to do in the background.
 struct Disk(PathBuf);
@@ -53,15 +51,20 @@ impl Drop for Disk {
 }
 
 pub fn measure(bench: &mut Bench) {
-    let (lives, class) = (bench.size(20, 2), bench.subjects.all[0].any_class());
-    api().create(NODES, &objects::node(WORN));
+    let (lives, class) = (10, bench.subjects.all[0].any_class());
     let (disk, driver) = (Disk::mounted(), Driver::new());
-    let mut agent = Agent::new(WORN).pool("local", &directory(WORN));
-    symlink(&disk.0, agent.dir.join("state")).unwrap();
-    agent.start();
-    // Far enough apart that no two share a sync.
-    let mut cost = |whose: &str, node: &str, pause| {
-        driver.life_on(&class, node, pause);
+    let start = |node: &str, pool: &Path| {
+        let (mut agent, state) = (Agent::new(node).pool("local", pool), disk.0.join(node));
+        api().create(NODES, &objects::node(node));
+        for directory in [&state, pool] {
+            fs::create_dir_all(directory).unwrap();
+        }
+        symlink(state, agent.dir.join("state")).unwrap();
+        agent.start();
+        agent
+    };
+    let mut cost = |whose: &str, agent: &Agent, node: &str, pause| {
+        driver.life_on(&class, node, Duration::ZERO);
         let (before, cpu) = (disk.totals(), Process(agent.pid()).cpu());
         for _ in 0..lives {
             driver.life_on(&class, node, pause);
@@ -75,7 +78,13 @@ pub fn measure(bench: &mut Bench) {
             bench.report.figure(&format!("{whose}: {what}"), amount / count(lives), Limit::None);
         }
     };
-    cost("A lone volume's life", WORN, Duration::from_secs(1));
-    cost("The same on another node", NODE, Duration::from_millis(300));
+    // Far enough apart that no two share a sync.
+    let alone = Duration::from_millis(2200);
+    let mut agent = start("apart", &directory("apart"));
+    cost("A lone volume's life, its pool on another disk", &agent, "apart", alone);
+    cost("A volume's life on another node", &agent, NODE, Duration::from_millis(300));
+    agent.stop();
+    let mut agent = start("beside", &disk.0.join("pool"));
+    cost("A lone volume's life, its pool on the state disk", &agent, "beside", alone);
     agent.stop();
 }

@@ -36,6 +36,27 @@ fn after_a_reflash_a_claim_waits_for_its_old_data_until_that_is_recovered() {
 }
 
 #[test]
+fn after_the_state_is_restored_from_a_backup_a_claim_waits_for_its_newer_data() {
+    let node = disk("");
+    let copy = |from: &str, to: &str| {
+        let mut copy = Command::new("cp");
+        assert!(
+            copy.arg("-a").args([from, to].map(|name| node.path(name))).status().unwrap().success()
+        );
+    };
+    node.with_data(claim("old"));
+    copy("state", "backup");
+    let directory = node.with_data(claim("db"));
+    reflash(&node);
+    copy("backup", "state");
+    // A command that only reads must not take the doubt away.
+    assert_eq!(node.names("pvc"), ["old"]);
+    node.apply(&[claim("db")]).fails(1, "holdall recover pvc-");
+    node.run("recover --all").ok();
+    assert!(node.run("path default/db").path() == directory && has_data(&directory));
+}
+
+#[test]
 fn on_orphan_can_recover_at_once_or_start_anew() {
     for (policy, is_same) in [("recover", true), ("new", false)] {
         let node = disk(&format!("on_orphan = '{policy}'"));

@@ -3,7 +3,7 @@
 use super::recover::catch_up;
 use super::{Executor, Result};
 use crate::agent::census::is_displaced;
-use crate::agent::job::{Failure, Job, Leftover, Step};
+use crate::agent::job::{Doomed, Failure, Job, Leftover, Step};
 use crate::model::{Claim, OnDelete, Record, Stage, Volume};
 use crate::pool::{BackendError, Presence};
 
@@ -14,11 +14,7 @@ impl Executor {
             Some(volume) if record.is_behind(&volume) => return Err(Failure::Stale),
             _ if record.stage != Stage::Intended => false,
             // An old provisioner that has come back may have published this very directory.
-            Some(Volume { source: Some(theirs), .. })
-                if record.source.is_at(&theirs) || record.source.beneath(&theirs).is_some() =>
-            {
-                false
-            }
+            Some(Volume { source: Some(theirs), .. }) if record.source.is_within(&theirs) => false,
             // Another node has served the claim.
             Some(_) => true,
             None => {
@@ -54,20 +50,14 @@ impl Executor {
                 return Ok(Step::Noted(record.into()));
             }
         }
+        let doomed =
+            || Doomed { pool, placement: placement.clone(), volume: None, recoveries: None };
         let may_remove = match backend.inspect(placement) {
             Ok(Presence::Trashed(OnDelete::Archive)) if !is_condemned => {
-                return Ok(Step::Then(Job::Archive {
-                    pool,
-                    placement: placement.clone(),
-                    volume: None,
-                }));
+                return Ok(Step::Then(Job::Archive(doomed())));
             }
             Ok(presence) if is_condemned || matches!(presence, Presence::Trashed(_)) => {
-                return Ok(Step::Then(Job::Destroy {
-                    pool,
-                    placement: placement.clone(),
-                    volume: None,
-                }));
+                return Ok(Step::Then(Job::Destroy(doomed())));
             }
             Ok(Presence::Kept) => return Ok(Step::Noted(record.at(Stage::Trashed).into())),
             Ok(Presence::Gone) => true,

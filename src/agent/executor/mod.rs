@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
-use super::job::{Failure, Fate, Job, MISSING, Outcome, Step, Task};
+use super::job::{Doomed, Failure, Fate, Job, MISSING, Outcome, Step, Task};
 use crate::api::{Api, ApiError, Patch};
 use crate::host::Clock;
 use crate::model::{Event, Kind, ObjectKey, Typed};
@@ -96,16 +96,22 @@ impl Executor {
             Job::Amend(pool, record) => Ok(self.amend(pool, record)),
             Job::Inspect(deletion) => self.inspect(deletion),
             Job::Confirm(deletion, on_delete) => self.commit(deletion, on_delete),
-            Job::Keep { pool, placement, volume } => {
-                self.backend(pool)?.keep(&placement)?;
-                Ok(Step::Then(Job::Release { volume, fate: Fate::Kept }))
+            Job::Keep(Doomed { pool, placement, volume, recoveries }) => {
+                self.backend(pool)?.keep(&placement, recoveries)?;
+                Ok(volume.map_or(Step::Done, |volume| {
+                    Step::Then(Job::Release { volume, fate: Fate::Kept })
+                }))
             }
-            Job::Archive { pool, placement, volume } => {
-                self.backend(pool)?.archive(&placement)?;
+            Job::Archive(Doomed { pool, placement, volume, recoveries }) => {
+                self.backend(pool)?.archive(&placement, recoveries)?;
                 Ok(reclaim::gone(volume))
             }
+            Job::Clear(Doomed { pool, placement, volume, .. }) => {
+                let is_gone = self.backend(pool)?.remove_if_empty(&placement)?;
+                is_gone.then(|| reclaim::gone(volume)).ok_or(Failure::Stale)
+            }
             Job::WriteOff(name, volume) => Ok(reclaim::gone(Some(self.confirm(&name, &volume)?))),
-            Job::Destroy { pool, placement, volume } => self.destroy(pool, placement, volume),
+            Job::Destroy(doomed) => self.destroy(doomed),
             Job::Release { volume, fate } => self.release(volume).map(|()| match fate {
                 Fate::Gone => Step::Gone,
                 Fate::Kept => Step::Released,

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::recover::catch_up;
 use super::{Executor, Result};
-use crate::agent::job::{Deletion, Failure, Fate, Job, Step};
+use crate::agent::job::{Deletion, Doomed, Failure, Fate, Job, Step};
 use crate::api::{ApiError, Patch, typed};
-use crate::model::{Claim, ObjectRef, OnDelete, Placement, Typed, Volume, VolumeName, keys};
-use crate::plan::{PoolIndex, with_finalizer};
+use crate::model::{Claim, ObjectRef, OnDelete, Typed, Volume, VolumeName, keys};
+use crate::plan::with_finalizer;
 use crate::pool::{Presence, Progress};
 
 /// A long purge goes to the back of its lane this often, so that short ones pass it.
@@ -24,28 +24,35 @@ impl Executor {
     pub(super) fn inspect(&self, mut deletion: Deletion) -> Result<Step> {
         let backend = self.backend(deletion.pool)?;
         catch_up(&*backend, &mut deletion.placement, &deletion.cluster);
+        let is_shared = deletion.volume.is_shared();
+        deletion.recoveries =
+            is_shared.then(|| backend.recoveries(&deletion.placement)).transpose()?;
         let presence = backend.inspect(&deletion.placement)?;
         deletion.should_keep &= matches!(presence, Presence::Present(_) | Presence::Kept);
         let on_delete = match presence {
             Presence::Present(on_delete) | Presence::Trashed(on_delete) => {
-                deletion.on_delete.unwrap_or(on_delete)
+                Some(deletion.on_delete.unwrap_or(on_delete))
             }
-            Presence::Kept | Presence::Gone => OnDelete::Delete,
+            Presence::Kept => Some(OnDelete::Delete),
+            // Another agent may have had it between two renames, so this destroys nothing.
+            Presence::Gone => None,
         };
         Ok(Step::Then(Job::Confirm(deletion, on_delete)))
     }
 
     pub(super) fn commit(
         &self,
-        Deletion { pool, placement, volume, should_keep, .. }: Deletion,
-        on_delete: OnDelete,
+        Deletion { pool, placement, volume, should_keep, recoveries, .. }: Deletion,
+        on_delete: Option<OnDelete>,
     ) -> Result<Step> {
         let volume = self.confirm(&placement.name, &volume)?;
+        let doomed = Doomed { pool, placement, volume: Some(volume.clone()), recoveries };
         Ok(Step::Then(match on_delete {
-            OnDelete::Delete if should_keep => Job::Keep { pool, placement, volume },
-            OnDelete::Delete => Job::Destroy { pool, placement, volume: Some(volume) },
-            OnDelete::Archive => Job::Archive { pool, placement, volume: Some(volume) },
-            OnDelete::Retain => Job::Release { volume, fate: Fate::Kept },
+            None => Job::Clear(doomed),
+            Some(OnDelete::Delete) if should_keep => Job::Keep(doomed),
+            Some(OnDelete::Delete) => Job::Destroy(doomed),
+            Some(OnDelete::Archive) => Job::Archive(doomed),
+            Some(OnDelete::Retain) => Job::Release { volume, fate: Fate::Kept },
         }))
     }
 
@@ -88,24 +95,13 @@ impl Executor {
         Ok(live.reference())
     }
 
-    pub(super) fn destroy(
-        &self,
-        pool: PoolIndex,
-        placement: Placement,
-        volume: Option<ObjectRef>,
-    ) -> Result<Step> {
-        let deadline = self.clock.now() + PURGE_SLICE;
-        Ok(
-            match (
-                self.backend(pool)?.destroy(&placement, &|| self.clock.now() < deadline)?,
-                volume,
-            ) {
-                (Progress::Unfinished, volume) => {
-                    Step::Then(Job::Destroy { pool, placement, volume })
-                }
-                (Progress::Finished, volume) => gone(volume),
-            },
-        )
+    pub(super) fn destroy(&self, doomed: Doomed) -> Result<Step> {
+        let (backend, deadline) = (self.backend(doomed.pool)?, self.clock.now() + PURGE_SLICE);
+        let has_time = || self.clock.now() < deadline;
+        Ok(match backend.destroy(&doomed.placement, doomed.recoveries, &has_time)? {
+            Progress::Unfinished => Step::Then(Job::Destroy(doomed)),
+            Progress::Finished => gone(doomed.volume),
+        })
     }
 
     pub(super) fn release(&self, ObjectRef { key, uid }: ObjectRef) -> Result<()> {

@@ -4,29 +4,21 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Reconciler, Running, audience};
+use super::commit::Entry;
+use super::decide::audience;
+use super::{Reconciler, Running};
 use crate::agent::Operation;
-use crate::agent::job::{Deletion, Failure, Growth, Job, Lane, Leftover, Purpose, Task};
+use crate::agent::job::{Deletion, Growth, Job, Lane, Leftover, Purpose, Task};
 use crate::agent::recorder::Recurrence;
 use crate::api::Patch;
 use crate::model::{
-    Limit, Mode, Notice, ObjectRef, Preconditions, Reason, Record, Typed, Volume, VolumeName, keys,
+    Limit, Mode, Notice, ObjectRef, Preconditions, Reason, Typed, Volume, VolumeName, keys,
     pins_version_3,
 };
 use crate::plan::{Action, Facts, PoolIndex, PoolView};
-use crate::store::Commit;
 
 /// The event that says a volume is being made would compete with the making, so a quick one goes first.
 const OVERTURE_AFTER: Duration = Duration::from_millis(250);
-
-/// A change to the ledger, and what waits for it.
-pub struct Entry {
-    /// Whose operation it is. With no record, also whose record goes.
-    pub name: VolumeName,
-    pub record: Option<Record>,
-    /// Starts only once the change is on disk. With none, the change ends its operation.
-    pub then: Option<Job>,
-}
 
 impl Reconciler {
     pub(super) fn act(&mut self, facts: &Facts, action: Action, now: Duration) {
@@ -111,7 +103,15 @@ impl Reconciler {
                 Job::Patch(volume.key, Patch::metadata(&only_if, "finalizers", &json!(finalizers)))
             }
             Action::Delete { pool, placement, cluster, volume, on_delete, should_keep } => {
-                Job::Inspect(Deletion { pool, placement, cluster, volume, on_delete, should_keep })
+                Job::Inspect(Deletion {
+                    pool,
+                    placement,
+                    cluster,
+                    volume,
+                    on_delete,
+                    should_keep,
+                    recoveries: None,
+                })
             }
             Action::WriteOff(volume) => Job::WriteOff(name.clone(), volume),
             Action::Settle { pool, record, cluster, is_expired } => {
@@ -167,52 +167,8 @@ impl Reconciler {
         }
     }
 
-    fn start(&mut self, name: VolumeName, job: Job) {
+    pub(super) fn start(&mut self, name: VolumeName, job: Job) {
         self.effects.tasks.push(Task { purpose: Purpose::Volume(name), job });
-    }
-
-    /// Only an intent needs a sync, and time in the trash wants one. Anything else that a crash loses is found out again.
-    pub(super) fn commit_entries(&mut self) {
-        // Apart, since a disk that refuses the intents must not hold up the end of a delete.
-        let (intents, notes): (Vec<_>, Vec<_>) =
-            self.entries.drain(..).partition(|entry| entry.then.is_some());
-        let is_timed = notes
-            .iter()
-            .any(|entry| entry.record.as_ref().is_some_and(|record| record.kept.is_some()));
-        self.commit(notes, if is_timed { Commit::Urgent } else { Commit::Lazy });
-        self.commit(intents, Commit::Synced);
-    }
-
-    fn commit(&mut self, entries: Vec<Entry>, commit: Commit) {
-        if entries.is_empty() {
-            return;
-        }
-        let split = |Entry { name, record, then }| {
-            (
-                (
-                    record.as_ref().map_or_else(|| name.clone(), |record| record.name().clone()),
-                    record,
-                ),
-                (name, then),
-            )
-        };
-        let (changes, jobs): (Vec<_>, Vec<_>) = entries.into_iter().map(split).unzip();
-        let orphans = self.ledger.orphans();
-        let result = self.ledger.update(commit, &changes);
-        self.pools.balance(&self.ledger);
-        if orphans != self.ledger.orphans() {
-            self.adverts.hasten();
-        }
-        for (name, job) in jobs {
-            match (&result, job) {
-                (Ok(()), Some(job)) => self.start(name, job),
-                (Ok(()), None) => self.finish(name, Ok(())),
-                (Err(error), _) => self.finish(
-                    name,
-                    Err(Failure::error("state", format!("cannot write the ledger: {error}"))),
-                ),
-            }
-        }
     }
 }
 

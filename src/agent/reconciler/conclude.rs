@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::act::Entry;
+use super::commit::Entry;
 use super::look::SOON;
 use super::{Reconciler, Running};
 use crate::agent::Operation;
 use crate::agent::job::{Failure, Job, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, Record, Stage, VolumeName};
+use crate::model::{Notice, Stage, VolumeName};
 use crate::store::Commit;
 
 impl Reconciler {
@@ -58,7 +58,7 @@ impl Reconciler {
     /// The PV is about to go, and the reply may be lost. Whatever is left must then be traced, even if
     /// the ledger has missed that there was a PV, or has missed the volume altogether.
     fn expect_end(&mut self, name: &VolumeName) {
-        match self.ledger.read(|ledger| ledger.get::<Record>(name.as_str())) {
+        match self.ledger.record(name.as_str()) {
             Ok(Some(record)) if matches!(record.stage, Stage::Orphaned | Stage::Trashed) => {
                 let mut record = record.at(Stage::Published);
                 record.spec.is_released = true;
@@ -85,9 +85,7 @@ impl Reconciler {
                 return self.entries.push(Entry { name, record: Some(*record), then: None });
             }
             Ok(Step::Released) => {
-                if let Ok(Some(mut record)) =
-                    self.ledger.read(|ledger| ledger.get::<Record>(name.as_str()))
-                {
+                if let Ok(Some(mut record)) = self.ledger.record(name.as_str()) {
                     record.spec.is_released = true;
                     return self.entries.push(Entry { name, record: Some(record), then: None });
                 }

@@ -12,7 +12,6 @@ use crate::agent::recorder::Recurrence;
 use crate::model::{Mode, Notice, Observation, Reason, Record, Stage, Typed, VolumeName};
 use crate::plan::{Health, PoolIndex, PoolView};
 use crate::pool::Expect;
-use crate::store::Commit;
 use crate::store::index::LOST_RECORDS;
 
 const LOOK_EVERY: Duration = Duration::from_mins(1);
@@ -203,7 +202,7 @@ impl Reconciler {
         records.retain(|record| {
             let cluster = &record.spec.placement.cluster;
             // Another cluster's data is probably in use.
-            let stored = self.ledger.read(|ledger| ledger.get::<Record>(record.name().as_str()));
+            let stored = self.ledger.record(record.name().as_str());
             let is_ours = !is_shared
                 || matches!(&stored, Ok(Some(stored)) if stored.spec.placement.cluster == *cluster)
                 || (known.contains(cluster)
@@ -228,11 +227,7 @@ impl Reconciler {
         }
         let changes: Vec<_> =
             records.into_iter().map(|record| (record.name().clone(), Some(record))).collect();
-        if let Err(error) = self
-            .ledger
-            .update(Commit::Urgent, &changes)
-            .or_else(|_| self.ledger.update(Commit::Urgent, &changes))
-        {
+        if let Err(error) = self.ledger.insist(&changes) {
             log::error!("cannot record them: {error}");
         }
         self.is_shaken = true;

@@ -6,7 +6,7 @@ use super::Reconciler;
 use crate::agent::{Order, Wish};
 use crate::model::{Claim, Id, Mode, Record, Stage, VolumeName, keys};
 use crate::plan::{self, Action, Facts, Plan, Site};
-use crate::store::{self, Commit};
+use crate::store;
 
 pub type Giver = async_channel::Sender<Result<(), String>>;
 
@@ -44,11 +44,7 @@ impl Reconciler {
     fn condemn(&mut self, record: &Record) -> Result<(), String> {
         self.wishes.remove(record.name());
         let change = [(record.name().clone(), Some(record.at(Stage::Condemned)))];
-        // On a full disk the first try only moves the ledger to memory.
-        let noted = self
-            .ledger
-            .update(Commit::Urgent, &change)
-            .or_else(|_| self.ledger.update(Commit::Urgent, &change));
+        let noted = self.ledger.insist(&change);
         self.is_shaken = true;
         noted.map_err(|error| error.to_string())
     }

@@ -128,7 +128,7 @@ impl Reconciler {
     }
 
     fn record_at_rest(&self, name: &VolumeName) -> Option<Record> {
-        let record = self.ledger.read(|ledger| ledger.get::<Record>(name.as_str()));
+        let record = self.ledger.record(name.as_str());
         record.ok().flatten().filter(|_| !self.running.contains_key(name))
     }
 

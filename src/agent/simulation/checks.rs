@@ -63,7 +63,8 @@ impl Contents {
         let is_its = |marker: &Marker| match directory.strip_prefix(TRASH) {
             Some(rest) => rest.contains(&marker.volume),
             None if directory.starts_with(TURNS) => {
-                directory.contains(&turn_prefix(&marker.directory)) && !marker.is_trashed
+                directory.contains(&turn_prefix(&marker.directory))
+                    && (!marker.is_trashed || directory.ends_with(&marker.volume))
             }
             None => marker.directory == directory && !marker.is_trashed,
         };

@@ -73,10 +73,8 @@ impl World {
         let (odds, calls) = match task.job {
             Job::Confirm(..) => (3, 3),
             Job::Make { .. } => (5, 24),
-            Job::Destroy { .. } | Job::Keep { .. } | Job::Archive { .. } | Job::Restore { .. } => {
-                (3, 16)
-            }
-            Job::Tidy { .. } | Job::Amend(..) => (5, 6),
+            Job::Destroy(_) | Job::Keep(_) | Job::Archive(_) | Job::Restore { .. } => (3, 24),
+            Job::Tidy { .. } | Job::Amend(..) | Job::Clear(_) => (5, 10),
             Job::Observe(..) => (30, 8),
             Job::Announce { .. } | Job::Advertise(_) | Job::Readvertise(..) => (30, 1),
             _ => (5, 1),

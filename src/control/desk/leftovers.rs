@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::pools::unless_hung;
 use super::read::status;
 use super::{Desk, Reach, Replies, Result};
 use crate::agent::{Census, Order, Wish};
 use crate::api::{Api, Query};
 use crate::control::protocol::{Leftover, Reply};
+use crate::control::unless_hung;
 use crate::model::{
     Claim, ClaimRef, Id, Kind, ObjectKey, Record, Stage, Typed, Volume, VolumeName,
 };

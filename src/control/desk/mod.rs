@@ -4,11 +4,11 @@ mod change;
 mod leftovers;
 mod pools;
 mod read;
+mod standing;
 mod usage;
 
 use std::sync::Arc;
 
-pub use self::pools::unless_hung;
 use super::links::Links;
 use super::locator::Locator;
 use super::protocol::{Counter, Reply, Request};

@@ -1,13 +1,14 @@
 //! Pools as they are right now, for `get` and `check`.
 
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use super::read::status;
 use super::{Desk, Reach, Replies, Result};
 use crate::agent::describe_pool;
 use crate::api::{Api, Query};
 use crate::class::{Intent, Target, intent};
+use crate::control::hung::{Waiter, unless_hung};
 use crate::control::protocol::Reply;
 use crate::model::{
     Class, Kind, KnownPool, Limit, Meta, Node, Pool, Record, Stage, Typed, pins_version_3,
@@ -16,18 +17,6 @@ use crate::plan::{Health, PoolView};
 use crate::pool::{Backend, Concern, Expect};
 use crate::store::Ledger;
 use crate::store::index::LIMITED_RECORDS;
-
-/// A hung disk must not hang a command. It is enough for a dead server to be told from a silent one.
-const DEADLINE: Duration = Duration::from_secs(12);
-
-type Waiter<T> = Box<dyn FnOnce() -> Option<T>>;
-
-/// Starts `work` on a thread of its own. Calling the result waits for it, until the deadline.
-pub fn unless_hung<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Waiter<T> {
-    let ((sender, receiver), deadline) = (mpsc::channel(), Instant::now() + DEADLINE);
-    let _ = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
-    Box::new(move || receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok())
-}
 
 /// A pool, and the means to look at it if this process has them.
 type Subject = (Pool, Option<Means>);

@@ -40,7 +40,7 @@ fn root_of<'a>(draft: &'a Draft, volume: &Volume) -> Option<&'a Source> {
     let (old, source) = (draft.provisioners.get(volume.provisioner())?, volume.source.as_ref()?);
     let mut roots =
         draft.pools.iter().filter(|(name, _)| old.has_pool(name)).map(|(_, pool)| &pool.root);
-    roots.find(|root| source.is_at(root) || source.beneath(root).is_some())
+    roots.find(|root| source.is_within(root))
 }
 
 /// A volume with its default name shows where a root once was.

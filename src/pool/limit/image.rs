@@ -9,27 +9,23 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{self, FallocateFlags, IFlags, Mode, OFlags};
 use rustix::io::Errno;
-use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use rustix::thread::CapabilitySet;
 
 use crate::host::device::path_of;
 use crate::host::loops::{self, Loop};
 use crate::host::mke2fs::Mke2fs;
-use crate::host::{Directory, Host, LocalDirectory, blocks, mounts};
+use crate::host::{Directory, Host, LocalDirectory, blocks, ext4, mounts};
 use crate::model::{IMAGE_BLOCK_BYTES, ImageGeometry, Quantity, Usage};
 use crate::pool::tree::{self, PRIVATE_MODE};
 
 const IMAGE: &str = "image";
 const UNFINISHED: &str = "image.new";
 const MOUNT: &str = "mount";
-/// Zeroing the inode tables in the background would punch holes, and they are zeros already.
-const MOUNT_OPTIONS: &std::ffi::CStr = c"errors=remount-ro,noinit_itable";
 /// ext4's own, with `lost+found`.
 const RESERVED_INODES: u64 = 11;
 const SMALLEST_RANGE_BYTES: u64 = 256 << 10;
@@ -166,23 +162,11 @@ impl<'a> Image<'a> {
             log::warn!("an image has holes, so its writes can fail: {error}");
         }
         let device = Loop::attach(&file)?;
-        mount(
-            device.node(),
-            path_of(point.descriptor()?),
-            "ext4",
-            MountFlags::empty(),
-            MOUNT_OPTIONS,
-        )
-        .map_err(|error| {
+        ext4::mount(&device, point.descriptor()?).map_err(|error| {
             io::Error::other(format!(
                 "its image does not mount ({error}); see dmesg, and run e2fsck on it"
             ))
         })?;
-        // ext4 zeroes short ranges in a way that the loop device turns into holes.
-        let _ = std::fs::write(
-            Path::new("/sys/fs/ext4").join(device.name()).join("extent_max_zeroout_kb"),
-            "0",
-        );
         self.mounted()?.ok_or_else(|| io::Error::other("its image was unmounted at once"))
     }
 
@@ -223,7 +207,7 @@ impl<'a> Image<'a> {
             // Held, so that it is still there to be given its settings back.
             let device = Loop::find(&file)?;
             if self.mounted()?.is_some() {
-                unmount(&point, UnmountFlags::NOFOLLOW)?;
+                ext4::unmount(&point)?;
             }
             // This also ends the copies in namespaces that an unmount does not reach.
             tree::unless(

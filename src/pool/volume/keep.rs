@@ -9,11 +9,11 @@ use super::{Refusable, Standing, VANISHED, Volume, accepted};
 use crate::model::VolumeSpec;
 use crate::pool::limit::quota::Quota;
 use crate::pool::root::{Mark, Paths};
-use crate::pool::{Presence, marker, parents};
+use crate::pool::{Presence, marker};
 
 impl Volume<'_> {
-    pub fn keep(&self) -> Refusable<()> {
-        self.take_turn()?;
+    pub fn keep(&self, recoveries: Option<u32>) -> Refusable<()> {
+        accepted!(self.take_turn_unless_recovered(recoveries)?);
         self.shed_twin()?;
         if !matches!(accepted!(self.presence()?), Presence::Present(_) | Presence::Kept) {
             return Ok(Ok(()));
@@ -34,11 +34,7 @@ impl Volume<'_> {
     }
 
     pub(super) fn expire(&self) -> io::Result<()> {
-        let Paths { kept, trash, .. } = &self.paths;
-        if self.is_directory(kept)? {
-            self.top().rename(kept, trash)?;
-        }
-        Ok(())
+        if self.is_directory(&self.paths.kept)? { self.move_to_purge() } else { Ok(()) }
     }
 
     pub fn amend(&self, spec: &VolumeSpec) -> Refusable<()> {
@@ -70,9 +66,7 @@ impl Volume<'_> {
                 "has been given to another volume since; delete that one first".to_owned()
             ));
         }
-        let making = self.lock_parents();
-        parents::make(self.top(), self.placement, self.commons.is_shared)?;
-        drop(making);
+        self.make_parents()?;
         if let (Standing::Unmarked { is_torn }, Mark::Of(trashed)) =
             (standing, self.root.mark(trash_marker)?)
         {

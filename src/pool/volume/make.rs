@@ -8,12 +8,12 @@ use super::{DATA_IN_IMAGE, Refusable, Standing, UNMARKED, VANISHED, Volume, acce
 use crate::host::state::PASSAGE_MODE;
 use crate::host::{Directory, Syncing};
 use crate::model::{Access, Limit, Owner, Provenance, VolumeSpec};
+use crate::pool::Fill;
 use crate::pool::limit::Image;
 use crate::pool::limit::quota::Quota;
 use crate::pool::marker::VolumeMarker;
 use crate::pool::purge::purge;
 use crate::pool::tree::{self, PRIVATE_MODE};
-use crate::pool::{Fill, parents};
 
 const DRAFT: &str = "draft";
 
@@ -123,9 +123,7 @@ impl Volume<'_> {
             }
             standing => standing,
         };
-        let making = self.lock_parents();
-        parents::make(self.top(), self.placement, self.commons.is_shared)?;
-        drop(making);
+        self.make_parents()?;
         if !self.commons.is_shared {
             // Now, while there is room. Data that must be kept cannot be purged in place instead.
             tree::at_new(self.top(), &self.paths.trash, PRIVATE_MODE, |_, _| Ok(()))?;

@@ -18,7 +18,7 @@ use super::limit::quota::Quota;
 use super::limit::{Image, ImageTools};
 use super::marker::{self, Terms};
 use super::root::{Mark, Paths, Root};
-use super::tree;
+use super::{parents, tree};
 use crate::host::Directory;
 use crate::model::{Limit, OnDelete, Placement, Quantity, Usage};
 
@@ -79,6 +79,11 @@ impl<'a> Volume<'a> {
         self.commons.parents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn make_parents(&self) -> io::Result<()> {
+        let _making = self.lock_parents();
+        parents::make(self.top(), self.placement, self.commons.is_shared)
+    }
+
     fn standing(&self) -> io::Result<Standing> {
         Ok(match self.root.mark(&self.paths.marker)? {
             Mark::None => Standing::Unmarked { is_torn: false },
@@ -131,12 +136,25 @@ impl<'a> Volume<'a> {
             .is_some())
     }
 
+    /// If another agent has the data between two renames, this ends its turn and puts the data back.
     fn has_data(&self) -> io::Result<bool> {
         let holds = || {
             tree::unless(ErrorKind::NotADirectory, self.root.holds(&self.paths.data))
                 .map(|holds| holds != Some(false))
         };
-        Ok(holds()? || (self.fetch_from_passage()? && holds()?))
+        Ok(holds()?
+            || (self.commons.is_shared && self.fetch_from_passage().and_then(|()| holds())?))
+    }
+
+    pub fn recoveries(&self) -> io::Result<u32> {
+        for path in [&self.paths.marker, &self.paths.trash_marker] {
+            if let Mark::Of(marker) = self.root.mark(path)?
+                && marker.volume == self.placement.name
+            {
+                return Ok(marker.recoveries);
+            }
+        }
+        Ok(0)
     }
 
     /// The volume's terms and its directory, if it is there and its own.

@@ -53,8 +53,7 @@ impl<'a> Volume<'a> {
             return Ok(None);
         };
         // `rmdir` is the test, so a file that arrives meanwhile is never lost.
-        let remove =
-            |path: &Path| tree::at(self.top(), path, |parent, name| parent.remove_directory(name));
+        let remove = |path: &Path| tree::remove_directory(self.top(), path);
         if self.commons.is_shared && !tree::is_empty(&*data)? {
             return Ok(Some(false));
         }
@@ -92,7 +91,7 @@ impl<'a> Volume<'a> {
             }
             Standing::Marked(Terms { limit: Limit::Image, .. }) => {
                 return if self.is_image_empty()? {
-                    Ok(self.destroy(&|| true)?.map(|_| true))
+                    Ok(self.destroy(None, &|| true)?.map(|_| true))
                 } else {
                     Ok(Ok(false))
                 };
@@ -109,9 +108,9 @@ impl<'a> Volume<'a> {
         Ok(Ok(is_gone))
     }
 
-    pub fn archive(&self) -> Refusable<()> {
+    pub fn archive(&self, recoveries: Option<u32>) -> Refusable<()> {
         let Paths { data, trash, .. } = &self.paths;
-        self.take_turn()?;
+        accepted!(self.take_turn_unless_recovered(recoveries)?);
         self.shed_twin()?;
         self.expire()?;
         let presence = accepted!(self.presence()?);
@@ -150,8 +149,12 @@ impl<'a> Volume<'a> {
         free.unwrap_or_else(|| Err(io::Error::other("every name for its archive is taken")))
     }
 
-    pub fn destroy(&self, keep_going: &dyn Fn() -> bool) -> Refusable<Progress> {
-        self.take_turn()?;
+    pub fn destroy(
+        &self,
+        recoveries: Option<u32>,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Refusable<Progress> {
+        accepted!(self.take_turn_unless_recovered(recoveries)?);
         accepted!(self.presence()?);
         self.shed_twin()?;
         self.expire()?;

@@ -1,23 +1,25 @@
 //! Keeps an agent that wakes late from changing a volume on shared storage.
 //!
-//! Before it reads anything, an agent makes a directory of its own, its turn, and removes every other
-//! turn at that volume's path. Whatever it then moves, replaces or removes passes through its turn by a
-//! rename. So once another agent has been there, the file system itself refuses each of those steps.
+//! Before it decides to move, replace or remove anything, an agent makes a directory of its own, its turn,
+//! and removes every other turn at that volume's path. Each such step is then a rename through its turn.
+//! So once another agent has been there, the file system itself refuses each of those steps.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Volume;
+use super::{Refusable, Volume};
 use crate::host::random_id;
 use crate::model::{Access, Owner};
-use crate::pool::root::{Mark, turn_prefix, turns_path};
+use crate::pool::root::{Mark, Paths, trash_path, turn_prefix, turns_path};
 use crate::pool::tree::{self, PRIVATE_MODE};
 
 /// The volume's directory, between two renames. Whoever ends the turn puts it back.
 const DATA: &str = "data";
 const MARKER: &str = "marker";
+/// Holds `<cluster>/<pv>` when its time in the trash is over. Whoever ends the turn moves it on.
+const EXPIRED: &str = "expired";
 
 impl Volume<'_> {
     /// A full disk has no room for a turn, and must still let volumes go.
@@ -49,26 +51,30 @@ impl Volume<'_> {
         if !self.commons.is_shared {
             return Ok(Vec::new());
         }
-        let Some(turns) = tree::found(tree::open(self.top(), &turns_path()))? else {
-            return Ok(Vec::new());
-        };
         let prefix = turn_prefix(self.placement.directory.as_str());
-        let mut found = Vec::new();
-        for entry in turns.entries()? {
-            let name = entry?.name;
-            if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
-                found.push(turns_path().join(name));
-            }
-        }
-        Ok(found)
+        let mut names = tree::names(self.top(), &turns_path())?;
+        names.retain(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()));
+        Ok(names.into_iter().map(|name| turns_path().join(name)).collect())
     }
 
     fn end(&self, turn: &Path) -> io::Result<()> {
-        let removal = || tree::at(self.top(), turn, |turns, name| turns.remove_directory(name));
+        let removal = || tree::remove_directory(self.top(), turn);
         if tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?.is_some() {
             return Ok(());
         }
-        tree::found(self.rename_directory(&turn.join(DATA), &self.paths.data))?;
+        if self.root.holds(&turn.join(DATA))? {
+            // With the volume away, its parents may have been pruned.
+            self.make_parents()?;
+            tree::found(self.rename_directory(&turn.join(DATA), &self.paths.data))?;
+        }
+        for cluster in tree::names(self.top(), &turn.join(EXPIRED))? {
+            let (from, to) = (turn.join(EXPIRED).join(&cluster), trash_path().join(&cluster));
+            for volume in tree::names(self.top(), &from)? {
+                tree::found(self.rename_directory(&from.join(&volume), &to.join(&volume)))?;
+            }
+            tree::found(tree::remove_directory(self.top(), &from))?;
+        }
+        tree::found(tree::remove_directory(self.top(), &turn.join(EXPIRED)))?;
         self.root.remove_marker(&turn.join(MARKER))?;
         // Its agent is at work after all, if something has arrived since.
         tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?
@@ -77,13 +83,24 @@ impl Volume<'_> {
     }
 
     /// Ends the turn of an agent that has the volume's directory between two renames, if there is one.
-    pub(super) fn fetch_from_passage(&self) -> io::Result<bool> {
+    pub(super) fn fetch_from_passage(&self) -> io::Result<()> {
         for turn in self.turns()? {
             if self.root.holds(&turn.join(DATA))? {
-                return self.end(&turn).map(|()| true);
+                self.end(&turn)?;
             }
         }
-        Ok(false)
+        Ok(())
+    }
+
+    /// Takes the turn for a step that was decided on when the volume had been recovered so often.
+    pub(super) fn take_turn_unless_recovered(&self, recoveries: Option<u32>) -> Refusable<()> {
+        self.take_turn()?;
+        Ok(match recoveries {
+            Some(seen) if self.recoveries()? > seen => {
+                Err("has been recovered meanwhile".to_owned())
+            }
+            _ => Ok(()),
+        })
     }
 
     /// "Not found" must not pass for "done already" when it is the turn that has gone.
@@ -107,7 +124,28 @@ impl Volume<'_> {
         let Some(passage) = self.turn.get().map(|turn| turn.join(DATA)) else { return act(from) };
         self.in_turn(self.rename_directory(from, &passage))?;
         let put_back = |_: &io::Error| drop(self.rename_directory(&passage, from));
-        self.in_turn(act(&passage).inspect_err(put_back))
+        // Another agent that has begun to end the turn has put it back.
+        tree::found(act(&passage).inspect_err(put_back))?.ok_or_else(overtaken)
+    }
+
+    /// From `kept` to `trash`.
+    pub(super) fn move_to_purge(&self) -> io::Result<()> {
+        let Paths { kept, trash, .. } = &self.paths;
+        let Some(expired) = self.turn.get().map(|turn| turn.join(EXPIRED)) else {
+            return self.top().rename(kept, trash);
+        };
+        let shelf = expired.join(self.placement.cluster.as_str());
+        let passage = shelf.join(self.placement.name.as_str());
+        // One at a time, since the turn itself must not be made again.
+        let made = [&expired, &shelf].into_iter().try_for_each(|path| {
+            tree::at(self.top(), path, |parent, name| tree::ensure(parent, name, PRIVATE_MODE))
+                .map(drop)
+        });
+        if made.as_ref().is_err_and(tree::is_full) {
+            return self.top().rename(kept, trash);
+        }
+        made.and_then(|()| self.rename_directory(kept, &passage))?;
+        self.rename_directory(&passage, trash)
     }
 
     pub(super) fn move_directory(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -150,7 +188,10 @@ impl Volume<'_> {
         if self.turn.get().is_none() {
             return self.top().rename(from, to);
         }
-        self.replace_marker(to, &self.root.fields(from)?)?;
+        match self.replace_marker(to, &self.root.fields(from)?) {
+            Err(error) if tree::is_full(&error) => return self.top().rename(from, to),
+            copied => copied?,
+        }
         self.sync_parents(&[to])?;
         self.remove_marker(from)
     }

@@ -1,11 +1,14 @@
 //! Each command among few volumes and many, with an agent and without.
 
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::node::{Node, claim};
+use crate::node::{Agent, Node, claim, finish};
 use crate::table::{Table, heading, medians, milliseconds, row};
 
 const RUNS: usize = 21;
@@ -14,7 +17,7 @@ const SIZES: [usize; 3] = [10, 1000, 10_000];
 /// Its name, what to run, and whether its job is the same however many volumes there are.
 type Timed = (&'static str, fn(&Node, usize) -> String, bool);
 
-const COMMANDS: [Timed; 9] = [
+const COMMANDS: [Timed; 14] = [
     ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), true),
     ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), true),
     ("`path`", |node, _| node.run("path c5").ok(), true),
@@ -24,11 +27,38 @@ const COMMANDS: [Timed; 9] = [
         |node, _| node.run("get pvc -A --field-selector metadata.name=c5").ok(),
         true,
     ),
-    ("`get pools`", |node, _| node.run("get pools").ok(), false),
-    ("`check`", |node, _| node.run("check").ok(), false),
+    ("`get pools`", |node, _| node.run("get pools").ok(), true),
+    ("`check`", |node, _| node.run("check").ok(), true),
+    ("`export` of an empty volume", |node, _| export(node), true),
+    ("`import` of that", import, true),
+    ("`get events`", |node, _| node.run("get events").ok(), false),
+    ("`get orphans`", |node, _| node.run("get orphans").ok(), false),
+    ("`recover --all` of none", |node, _| finish(node.command("recover --all"), "").stdout, false),
     ("`get claims`", |node, _| node.run("get claims").ok(), false),
     ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), false),
 ];
+
+fn export(node: &Node) -> String {
+    let mut command = node.command("export c5");
+    command.stdout(File::create(node.path("c5.tar")).unwrap());
+    finish(command, "").ok()
+}
+
+fn import(node: &Node, run: usize) -> String {
+    let mut command =
+        node.command(&format!("import --claim default/copy{run}-{}", fastrand::u32(..)));
+    assert!(
+        command.stdin(File::open(node.path("c5.tar")).unwrap()).output().unwrap().status.success()
+    );
+    String::new()
+}
+
+fn scrape(port: u16) {
+    let (mut stream, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut page).unwrap();
+    assert!(page.contains("persistentvolumeclaim=\"c5\""));
+}
 
 fn claims(count: usize) -> Vec<Value> {
     (0..count).map(|number| claim(&format!("c{number}"))).collect()
@@ -46,16 +76,34 @@ pub fn measure(table: &mut Table) {
         table.require(&name, time[0], limit);
     }
 
-    let nodes = SIZES.map(|count| {
-        let node = Node::new("");
-        node.apply(&claims(count)).ok();
+    let ports =
+        SIZES.map(|_| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let nodes = [0, 1, 2].map(|index| {
+        let node = Node::new(&format!("[http]\nlisten = '127.0.0.1:{}'", ports[index]));
+        node.apply(&claims(SIZES[index])).ok();
         node
     });
     each_command(table, &nodes, "With no agent");
-    let _agents = nodes.each_ref().map(Node::start_agent);
+    let first_after_a_boot = |node: &Node| {
+        File::open(node.path("state/ledger.redb"))
+            .unwrap()
+            .set_modified(SystemTime::now())
+            .unwrap();
+        milliseconds(|| node.run("path c5").ok())
+    };
+    row("`path`, first after a boot", &medians(3, |_| nodes.each_ref().map(first_after_a_boot)));
+
+    let agents = nodes.each_ref().map(Node::start_agent);
     // An agent that has just started is still checking every volume.
     thread::sleep(Duration::from_secs(10));
+    let resident_mib = |agent: &Agent| {
+        let pages = fs::read_to_string(format!("/proc/{}/statm", agent.0.id())).unwrap();
+        pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
+    };
+    let memory = agents.each_ref().map(resident_mib);
     each_command(table, &nodes, "Through the agent");
+    row("A scrape of `/metrics`", &medians(3, |_| ports.map(|port| milliseconds(|| scrape(port)))));
+    row("The agent's memory before these, MiB", &memory);
 }
 
 fn each_command(table: &mut Table, nodes: &[Node; 3], how: &str) {

@@ -43,7 +43,7 @@ fn round(node: &Node, source: &Path) -> [f64; 6] {
     let jobs: [&dyn Fn(); 6] = [
         &|| drop(node.apply(std::slice::from_ref(&clone)).ok()),
         &|| shell(r#"cp -a --reflink=auto "$SOURCE" "$COPY"; sync -f "$COPY""#),
-        &|| drop(node.run("describe claim clone").ok()),
+        &|| assert!(!node.run("describe claim clone").ok().contains("<unknown>")),
         &|| shell(r#"du -s "$COPY""#),
         &|| drop(node.run("delete claim clone").ok()),
         &|| shell(r#"rm -rf "$COPY"; sync -f "$SOURCE""#),

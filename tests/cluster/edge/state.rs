@@ -22,6 +22,15 @@ fn a_damaged_cache_is_refilled_and_a_damaged_ledger_is_set_aside_and_rebuilt() {
     let site = Site::new();
     let mut agent = site.agent().started();
     let volumes = [site.claim(), image_claim(&site)].map(|claim| claim.bound());
+    let is_reported = |agent: &Agent| {
+        String::from_utf8(holdall(agent, "check").stdout).unwrap().contains("is not mounted")
+    };
+    assert!(!is_reported(&agent));
+    agent.stop();
+    unmount_image(&volumes[1]);
+    assert!(is_reported(&agent));
+    agent.start();
+    eventually("the image to be mounted", || volumes[1].path.exists());
     for name in ["cache.redb", "ledger.redb"] {
         for damage in [garble, truncate] {
             agent.kill();
