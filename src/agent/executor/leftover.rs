@@ -3,7 +3,7 @@
 use super::recover::catch_up;
 use super::{Executor, Result};
 use crate::agent::census::is_displaced;
-use crate::agent::job::{Doomed, Failure, Job, Leftover, Step};
+use crate::agent::job::{Doomed, Failure, Job, Leftover, MISSING, Step};
 use crate::model::{Claim, OnDelete, Record, Stage, Volume};
 use crate::pool::{BackendError, Presence};
 
@@ -38,7 +38,11 @@ impl Executor {
         was_never_used: bool,
     ) -> Result<Step> {
         let backend = self.backend(pool)?;
-        catch_up(&*backend, &mut record.spec.placement, &cluster);
+        match catch_up(&*backend, &mut record.spec.placement, &cluster) {
+            // The look below says what to do about it.
+            Ok(()) | Err(Failure::Error { cause: MISSING, .. }) => {}
+            Err(failure) => return Err(failure),
+        }
         let placement = &record.spec.placement;
         let is_condemned = record.stage == Stage::Condemned;
         if is_expired {

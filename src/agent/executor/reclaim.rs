@@ -23,7 +23,7 @@ impl Executor {
     /// The PV is left alone unless its data can be proved to be its own, or proved gone.
     pub(super) fn inspect(&self, mut deletion: Deletion) -> Result<Step> {
         let backend = self.backend(deletion.pool)?;
-        catch_up(&*backend, &mut deletion.placement, &deletion.cluster);
+        catch_up(&*backend, &mut deletion.placement, &deletion.cluster)?;
         let is_shared = deletion.volume.is_shared();
         deletion.recoveries =
             is_shared.then(|| backend.recoveries(&deletion.placement)).transpose()?;

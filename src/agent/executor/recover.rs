@@ -8,15 +8,23 @@ use crate::plan::PoolIndex;
 use crate::pool::{Backend, BackendError, Presence};
 
 /// A recovery that was cut short may have marked the volume as this cluster's, and not told the ledger.
-pub(super) fn catch_up(backend: &dyn Backend, placement: &mut Placement, cluster: &Id) {
-    if placement.cluster != *cluster
-        && matches!(backend.inspect(placement), Err(BackendError::Refused(_)))
-    {
-        let ours = Placement { cluster: cluster.clone(), ..placement.clone() };
-        if backend.inspect(&ours).is_ok() {
-            *placement = ours;
-        }
+pub(super) fn catch_up(
+    backend: &dyn Backend,
+    placement: &mut Placement,
+    cluster: &Id,
+) -> Result<()> {
+    if placement.cluster == *cluster {
+        return Ok(());
     }
+    let ours = Placement { cluster: cluster.clone(), ..placement.clone() };
+    let is_there = |placement: &Placement| match backend.inspect(placement) {
+        Ok(Presence::Gone) | Err(BackendError::Refused(_)) => Ok(false),
+        found => found.map(|_| true),
+    };
+    if !is_there(placement)? && is_there(&ours)? {
+        *placement = ours;
+    }
+    Ok(())
 }
 
 impl Executor {

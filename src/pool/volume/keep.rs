@@ -26,7 +26,7 @@ impl Volume<'_> {
     }
 
     pub fn expire_after(&self, recoveries: u32) -> io::Result<u32> {
-        self.take_turn()?;
+        self.take_turn_to_delete()?;
         match self.root.mark(&self.paths.trash_marker)? {
             Mark::Of(marker) if marker.recoveries != recoveries => Ok(marker.recoveries),
             _ => self.expire().map(|()| recoveries),

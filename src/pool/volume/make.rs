@@ -100,10 +100,11 @@ impl Volume<'_> {
             self.take_turn()?;
             standing = self.standing()?;
         }
+        let is_marked = matches!(standing, Standing::Marked(_));
         let standing = match standing {
             Standing::Refused(why) => return Ok(Err(why)),
             // As when a backup has brought its claim back.
-            Standing::Unmarked { .. } if self.is_in_trash()? => {
+            _ if self.is_in_trash()? && !(is_marked && self.has_data()?) => {
                 return Ok(Err(
                     "has been deleted, and is in the trash; recover it, or recreate the claim"
                         .to_owned(),

@@ -22,20 +22,23 @@ const MARKER: &str = "marker";
 const EXPIRED: &str = "expired";
 
 impl Volume<'_> {
-    /// A full disk has no room for a turn, and must still let volumes go.
     pub(super) fn take_turn(&self) -> io::Result<()> {
         if !self.commons.is_shared || self.turn.get().is_some() {
             return Ok(());
         }
         let name = format!("{}{}", turn_prefix(self.placement.directory.as_str()), random_id()?);
         let turn = turns_path().join(name);
-        let made =
-            tree::at_new(self.top(), &turn, PRIVATE_MODE, |turns, name| turns.make_directory(name));
-        if !made.as_ref().is_err_and(tree::is_full) {
-            made?;
-            self.turn.get_or_init(|| turn);
-        }
+        tree::at_new(self.top(), &turn, PRIVATE_MODE, |turns, name| turns.make_directory(name))?;
+        self.turn.get_or_init(|| turn);
         self.end_other_turns()
+    }
+
+    /// A full disk has no room for a turn, and must still let go of what fills it.
+    pub(super) fn take_turn_to_delete(&self) -> io::Result<()> {
+        match self.take_turn() {
+            Err(error) if tree::is_full(&error) => self.end_other_turns(),
+            taken => taken,
+        }
     }
 
     pub(super) fn end_other_turns(&self) -> io::Result<()> {
@@ -94,7 +97,7 @@ impl Volume<'_> {
 
     /// Takes the turn for a step that was decided on when the volume had been recovered so often.
     pub(super) fn take_turn_unless_recovered(&self, recoveries: Option<u32>) -> Refusable<()> {
-        self.take_turn()?;
+        self.take_turn_to_delete()?;
         Ok(match recoveries {
             Some(seen) if self.recoveries()? > seen => {
                 Err("has been recovered meanwhile".to_owned())
