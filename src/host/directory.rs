@@ -128,7 +128,11 @@ impl Directory for LocalDirectory {
 
     fn read_file(&self, name: &OsStr) -> io::Result<Vec<u8>> {
         // Opening a FIFO would otherwise wait for a writer.
-        let file = File::from(self.open_entry(name, OFlags::NONBLOCK, Mode::empty())?);
+        let file = File::from(super::tree::open_quietly(
+            self.0.as_fd(),
+            component(name)?,
+            OFlags::NONBLOCK,
+        )?);
         let mut contents = Vec::with_capacity(1024);
         file.take(SMALL_FILE_BYTES.into()).read_to_end(&mut contents)?;
         Ok(contents)

@@ -54,8 +54,18 @@ impl Store {
     pub(super) fn open_with(path: &Path, keyring: &Keyring, check: Check) -> Result<Self> {
         let mut store = Self::closed(Some(path.to_owned()));
         store.database = Some(Arc::new(store.connect(check)?)).into();
-        let is_new = store.tables()?.is_empty();
-        store.seal = match store.read(|view| view.bytes(SEAL_TABLE, ONLY_ROW))? {
+        store.unlocked(path, keyring)
+    }
+
+    /// A small file's contents, in memory. Even opening the file would take several syncs.
+    pub fn copy_of(path: &Path, keyring: &Keyring) -> Result<Self> {
+        let database = Some(Arc::new(file::open_in_memory(Some(path))?)).into();
+        Self { database, ..Self::in_memory() }.unlocked(path, keyring)
+    }
+
+    fn unlocked(mut self, path: &Path, keyring: &Keyring) -> Result<Self> {
+        let is_new = self.tables()?.is_empty();
+        self.seal = match self.read(|view| view.bytes(SEAL_TABLE, ONLY_ROW))? {
             Some(header) => keyring.unlock(&header).map_err(|why| StoreError::Mismatch {
                 path: path.to_owned(),
                 problem: format!("is encrypted, and {why}"),
@@ -63,15 +73,15 @@ impl Store {
             None if is_new => keyring.wanted(),
             None => Seal::default(),
         };
-        let header = store.seal.header()?.filter(|_| is_new);
+        let header = self.seal.header()?.filter(|_| is_new);
         // Synced if there is a header: a reopening after an error must not find sealed records without it.
-        store.write(if header.is_some() { Commit::Synced } else { Commit::Lazy }, |writer| {
+        self.write(if header.is_some() { Commit::Synced } else { Commit::Lazy }, |writer| {
             header
                 .map(|header| writer.set(SEAL_TABLE, ONLY_ROW.as_bytes(), Some(header)))
                 .transpose()?;
             ensure_indexes(writer)
         })?;
-        Ok(store)
+        Ok(self)
     }
 
     /// Opens a file that can be lost. One that does not open is replaced, and failing that it is kept in memory.

@@ -112,10 +112,14 @@ impl Home {
             log::warn!("{error}");
         }
         // Only now that the key has opened the ledger: with a wrong one this would be thrown away.
-        let events = if exists {
-            Store::open_expendable(&config.store.events, &keyring, intent)
-        } else {
-            Store::in_memory()
+        let events = match intent {
+            Intent::Read => {
+                Store::copy_of(&config.store.events, &keyring).unwrap_or_else(|error| {
+                    log::warn!("leaving the events out: {error}");
+                    Store::in_memory()
+                })
+            }
+            _ => Store::open_expendable(&config.store.events, &keyring, intent),
         };
         let cache_path = config.store.cache.clone();
         Ok(Self {

@@ -38,6 +38,11 @@ impl Changes {
         }
     }
 
+    /// Those that have arrived by now.
+    pub fn so_far(&self) -> impl Iterator<Item = Value> {
+        self.0.try_iter().map(|(_, change)| change)
+    }
+
     #[track_caller]
     pub fn until(&self, name: &str, counts: impl Fn(&Value) -> bool) -> Instant {
         self.until_all(&[name.to_owned()], counts)

@@ -57,6 +57,15 @@ fn after_the_state_is_restored_from_a_backup_a_claim_waits_for_its_newer_data() 
 }
 
 #[test]
+fn an_empty_volume_is_exported_and_imported_too() {
+    let node = disk("");
+    node.apply(&[claim("db")]).ok();
+    let stream = node.run("export db").ok();
+    finish(node.command("import --claim default/copy"), &stream).ok();
+    assert!(node.apply(&[claim("copy")]).path().is_dir() && node.names("pv").len() == 2);
+}
+
+#[test]
 fn on_orphan_can_recover_at_once_or_start_anew() {
     for (policy, is_same) in [("recover", true), ("new", false)] {
         let node = disk(&format!("on_orphan = '{policy}'"));

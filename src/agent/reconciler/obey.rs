@@ -81,7 +81,11 @@ impl Reconciler {
             Some(Wish::Allotted) | None => Plan::Nothing,
         };
         match plan {
-            Plan::Act(Action::Provision { record, .. }) if record.source.local_path().is_some() => {
+            Plan::Act(Action::Provision { mut record, .. })
+                if record.source.local_path().is_some() =>
+            {
+                // As for a recovered one, so that it is not tidied away if the stream is empty.
+                record.spec.recoveries = 1;
                 self.wishes.insert(name, Wish::Allotted);
                 self.carry_out(Plan::Act(Action::Note(record)), facts, now)
             }

@@ -27,8 +27,8 @@ use node::Stores;
 
 const SEEDS: &str = "HOLDALL_SEEDS";
 const QUICK: Range<u64> = 0..120;
-/// Each of these once found a fault. Any change to the agent may make it another schedule.
-const PROVEN: [u64; 11] = [3761, 3903, 4326, 4689, 6955, 7623, 8005, 8094, 11990, 15368, 16965];
+/// Each of these finds a fault if a guard is taken out. Any change to the agent may make it another schedule.
+const PROVEN: [u64; 8] = [1067, 2614, 4170, 8020, 14439, 21434, 26560, 39258];
 /// A long run goes on after a failure, since the next may be of another kind.
 const MOST_FAILURES: usize = 100;
 

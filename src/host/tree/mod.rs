@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 pub use build::Builder;
 pub use read::{data_ranges, read};
 use rustix::fs::{Dev, FileType, Timespec};
+pub(super) use walk::open as open_quietly;
 
 use crate::model::Usage;
 

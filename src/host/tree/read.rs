@@ -96,7 +96,7 @@ impl Reader {
             return pass(Content::HardLink(first), Vec::new());
         }
         // By a handle that opens nothing, since the name may have become a device's.
-        let handle = walk::open(*parent, name, OFlags::PATH)?;
+        let handle = walk::open(*parent, *name, OFlags::PATH)?;
         if walk::identity(&walk::status(handle.as_fd(), c"")?) != walk::identity(status) {
             return Err(changed());
         }

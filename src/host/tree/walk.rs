@@ -48,7 +48,11 @@ pub fn identity(status: &Statx) -> Identity {
 pub type Identity = (u32, u32, u64);
 
 /// Opens for reading, and leaves the time of access alone where the kernel allows that.
-pub fn open(parent: BorrowedFd<'_>, name: &CStr, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+pub fn open(
+    parent: BorrowedFd<'_>,
+    name: impl rustix::path::Arg + Copy,
+    flags: OFlags,
+) -> rustix::io::Result<OwnedFd> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match fs::openat(parent, name, flags | OFlags::NOATIME, Mode::empty()) {
         Err(Errno::PERM) => fs::openat(parent, name, flags, Mode::empty()),

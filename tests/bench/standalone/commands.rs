@@ -30,7 +30,7 @@ const COMMANDS: [Timed; 14] = [
     ("`get pools`", |node, _| node.run("get pools").ok(), true),
     ("`check`", |node, _| node.run("check").ok(), true),
     ("`export` of an empty volume", |node, _| export(node), true),
-    ("`import` of that", import, true),
+    ("That and `import`", import, true),
     ("`get events`", |node, _| node.run("get events").ok(), false),
     ("`get orphans`", |node, _| node.run("get orphans").ok(), false),
     ("`recover --all` of none", |node, _| finish(node.command("recover --all"), "").stdout, false),
@@ -39,18 +39,12 @@ const COMMANDS: [Timed; 14] = [
 ];
 
 fn export(node: &Node) -> String {
-    let mut command = node.command("export c5");
-    command.stdout(File::create(node.path("c5.tar")).unwrap());
-    finish(command, "").ok()
+    node.run("export c5").ok()
 }
 
-fn import(node: &Node, run: usize) -> String {
-    let mut command =
-        node.command(&format!("import --claim default/copy{run}-{}", fastrand::u32(..)));
-    assert!(
-        command.stdin(File::open(node.path("c5.tar")).unwrap()).output().unwrap().status.success()
-    );
-    String::new()
+fn import(node: &Node, _: usize) -> String {
+    let command = node.command(&format!("import --claim default/copy{}", fastrand::u32(..)));
+    finish(command, &export(node)).ok()
 }
 
 fn scrape(port: u16) {
