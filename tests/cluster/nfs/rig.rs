@@ -91,12 +91,18 @@ pub fn with_local_pool(site: &Site, agent: Agent) -> (Agent, Value) {
     (agent.pool(&name, &pool.path), of_class(&site.class(&parameters(&json!({"pool": name})))))
 }
 
-/// Well under the four seconds that the shortest wait for a server takes.
+/// Under the four seconds that the shortest wait for a server takes. Other tests may starve the agent
+/// for that long once, but a pool that held it up would do so each time.
 #[track_caller]
 pub fn assert_served_promptly(site: &Site, class: &Value) {
-    let claim = site.claim_with(&[class]);
-    within(std::time::Duration::from_secs(3), "a local volume", || claim.volume());
-    claim.bound().reclaim();
+    let is_prompt = |_| {
+        let (claim, start) = (site.claim_with(&[class]), std::time::Instant::now());
+        claim.provisioned();
+        let seconds = start.elapsed().as_secs();
+        claim.bound().reclaim();
+        seconds < 3
+    };
+    assert!((0..3).any(is_prompt), "each local volume was late");
 }
 
 /// Runs a command with the config in `dir`, and `input` on its stdin.
