@@ -72,6 +72,9 @@ fn after_a_reboot_an_image_fails_closed_and_is_mounted_again_with_no_api() {
     let mut agent = site.agent().started();
     let [rebooted, untouched] = ["16Mi"; 2].map(|size| image_volume(&site, size));
     let attachment = devices(&image_of(&untouched));
+    // The command at the end needs the cache, which a kill sets back by a few seconds.
+    agent.stop();
+    agent.start();
     agent.kill();
     unmount(&rebooted);
     assert!(!rebooted.path.exists() && devices(&image_of(&rebooted)).is_empty());
