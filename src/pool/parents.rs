@@ -63,9 +63,10 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
     };
     note_them()?;
     let mode = if is_shared || shelf.as_os_str().is_empty() { SHARED_MODE } else { PASSAGE_MODE };
-    tree::at_new(root, volume.directory.as_str().as_ref(), mode, |_, _| Ok(()))?;
-    // A peer may have pruned the notes while the directories did not exist yet.
-    if is_shared { note_them() } else { Ok(()) }
+    let made = tree::at_new(root, volume.directory.as_str().as_ref(), mode, |_, _| Ok(()));
+    // A peer may have pruned the notes while the directories did not exist yet. A call whose reply
+    // was lost may have made one too.
+    made.and(if is_shared { note_them() } else { Ok(()) })
 }
 
 pub fn prune(root: &dyn Directory, volume: &Placement) -> io::Result<()> {

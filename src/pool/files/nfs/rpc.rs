@@ -62,7 +62,7 @@ struct Timed {
 
 impl Timed {
     fn within<T>(
-        &self,
+        &mut self,
         set_timeout: fn(&TcpStream, Option<Duration>) -> io::Result<()>,
         work: impl FnOnce(&TcpStream) -> io::Result<T>,
     ) -> io::Result<T> {
@@ -70,6 +70,11 @@ impl Timed {
         set_timeout(&self.socket, Some(left.ok_or_else(|| silent(self.deadline))?))?;
         work(&self.socket).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => silent(self.deadline),
+            // As when this process was stopped. The answer may have come long ago, and the caller tries again.
+            ErrorKind::Interrupted => {
+                self.started = Instant::now();
+                error
+            }
             _ => error,
         })
     }
