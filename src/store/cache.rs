@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Intent, Keyring, Result, Store, StoreError, View, Writer};
-use crate::model::{Object, ObjectKey, Typed, for_kind};
+use super::file::Check;
+use super::{Intent, Keyring, Store, StoreError};
 
 pub struct Cache {
     store: Arc<Store>,
@@ -35,7 +35,8 @@ impl Cache {
         if let Some(path) = path.filter(|path| std::fs::remove_file(path).is_ok())
             && let Some(keyring) = self.keyring.take()
         {
-            self.store = Store::open_expendable(&path, &keyring, Intent::Write).into();
+            self.store =
+                Store::open_expendable(&path, &keyring, Intent::Write, Check::Whole).into();
         }
     }
 }
@@ -46,26 +47,5 @@ impl Drop for Cache {
         if self.store.path().is_some() {
             self.store.close();
         }
-    }
-}
-
-impl View<'_> {
-    pub fn object(&self, key: &ObjectKey) -> Result<Option<Object>> {
-        for_kind!(key.kind, T, Ok(self.get::<T>(&key.path())?.map(Into::into)))
-    }
-}
-
-impl Writer<'_> {
-    /// Stores an object of any kind, and returns the one that it replaces.
-    pub fn put_object(&self, object: &Object) -> Result<Option<Object>> {
-        for_kind!(
-            object.kind(),
-            T,
-            T::within(object).map_or(Ok(None), |row| Ok(self.put(row)?.map(Into::into)))
-        )
-    }
-
-    pub fn remove_object(&self, key: &ObjectKey) -> Result<Option<Object>> {
-        for_kind!(key.kind, T, Ok(self.remove::<T>(&key.path())?.map(Into::into)))
     }
 }

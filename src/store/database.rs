@@ -30,6 +30,8 @@ pub enum Commit {
 pub struct Store {
     /// `None` when it is only in memory.
     path: Option<PathBuf>,
+    /// The file that it is a copy of, and never writes.
+    original: Option<PathBuf>,
     seal: Seal,
     /// `None` after an I/O error, since redb refuses further work until it is reopened.
     database: Mutex<Option<Arc<Database>>>,
@@ -38,6 +40,7 @@ pub struct Store {
     #[cfg(test)]
     pub syncs: AtomicUsize,
     is_closed: AtomicBool,
+    has_failed: AtomicBool,
     /// Whether the database is a copy in memory, because the file's disk takes no writes.
     is_stranded: AtomicBool,
     /// Held by each write, so that none is lost while a copy goes back to its file.
@@ -57,10 +60,11 @@ impl Store {
         store.unlocked(path, keyring)
     }
 
-    /// A small file's contents, in memory. Even opening the file would take several syncs.
-    pub fn copy_of(path: &Path, keyring: &Keyring) -> Result<Self> {
-        let database = Some(Arc::new(file::open_in_memory(Some(path))?)).into();
-        Self { database, ..Self::in_memory() }.unlocked(path, keyring)
+    /// For reading, since even opening a file for writing takes several syncs.
+    fn copy_of(path: &Path, keyring: &Keyring, check: Check) -> Result<Self> {
+        let database = Some(Arc::new(file::open_copy(Some(path), check)?)).into();
+        Self { database, original: Some(path.to_owned()), ..Self::in_memory() }
+            .unlocked(path, keyring)
     }
 
     fn unlocked(mut self, path: &Path, keyring: &Keyring) -> Result<Self> {
@@ -85,13 +89,20 @@ impl Store {
     }
 
     /// Opens a file that can be lost. One that does not open is replaced, and failing that it is kept in memory.
-    pub fn open_expendable(path: &Path, keyring: &Keyring, intent: Intent) -> Self {
+    pub(super) fn open_expendable(
+        path: &Path,
+        keyring: &Keyring,
+        intent: Intent,
+        check: Check,
+    ) -> Self {
         let open = || {
+            if intent == Intent::Read {
+                return Self::copy_of(path, keyring, check);
+            }
             path.parent()
                 .map_or(Ok(()), state::make_directory)
                 .map_err(StoreError::opening(path))?;
-            let store = Self::open(path, keyring)?;
-            if intent == Intent::Read { Ok(store) } else { store.resealed(keyring) }
+            Self::open_with(path, keyring, check)?.resealed(keyring)
         };
         let opened = open().or_else(|error| {
             if intent == Intent::Read
@@ -115,12 +126,14 @@ impl Store {
     fn closed(path: Option<PathBuf>) -> Self {
         Self {
             path,
+            original: None,
             seal: Seal::default(),
             database: Mutex::default(),
             unsynced_entries: 0.into(),
             #[cfg(test)]
             syncs: 0.into(),
             is_closed: false.into(),
+            has_failed: false.into(),
             is_stranded: false.into(),
             writing: Mutex::default(),
         }
@@ -135,32 +148,26 @@ impl Store {
     }
 
     /// The store sealed as the keyring asks. It is copied to a new file that then takes the old one's
-    /// name, so no free page keeps an old value, and a power cut leaves one file or the other whole.
+    /// name, so no free page keeps an old value.
     pub fn resealed(self, keyring: &Keyring) -> Result<Self> {
         let Some(path) =
             self.path.clone().filter(|_| self.seal != keyring.wanted() && !self.is_stranded())
         else {
             return Ok(self);
         };
-        let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(&path));
-        if aside.exists() {
-            std::fs::remove_file(&aside).map_err(&opening)?;
-        }
-        let (copy, tables) = (Self::open(&aside, keyring)?, self.tables()?);
-        copy.write(Commit::Synced, |writer| {
-            let mut tables = tables.iter().filter(|table| *table != SEAL_TABLE);
-            self.read(|view| {
-                tables.try_for_each(|table| {
-                    view.records(table).try_for_each(|entry| {
-                        entry.and_then(|(key, record)| writer.set(table, &key, Some(record)))
+        let tables = self.tables()?;
+        file::replace(&path, move |aside| {
+            Self::open(aside, keyring)?.write(Commit::Synced, |writer| {
+                let mut tables = tables.iter().filter(|table| *table != SEAL_TABLE);
+                self.read(|view| {
+                    tables.try_for_each(|table| {
+                        view.records(table).try_for_each(|entry| {
+                            entry.and_then(|(key, record)| writer.set(table, &key, Some(record)))
+                        })
                     })
                 })
             })
         })?;
-        drop((copy, self));
-        std::fs::rename(&aside, &path)
-            .and_then(|()| state::sync_parent(&path))
-            .map_err(&opening)?;
         log::info!("rewrote {} for its new encryption settings", path.display());
         Self::open(&path, keyring)
     }
@@ -263,17 +270,21 @@ impl Store {
     }
 
     /// Syncs and lets go of the file, though threads that are still ending may hold the store.
-    /// Says whether the file is closed by now, with no error outstanding.
-    pub fn close(&self) -> bool {
+    /// Gives its path if it is closed by now, and has shown no fault.
+    pub fn close(&self) -> Option<&Path> {
         let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
         let _ = self.return_to_disk();
         self.is_closed.store(true, Ordering::Relaxed);
         let database = self.database.lock().unwrap_or_else(PoisonError::into_inner).take();
-        database.and_then(Arc::into_inner).is_some() && !self.is_stranded()
+        let is_sound = !self.is_stranded() && !self.has_failed.load(Ordering::Relaxed);
+        database.and_then(Arc::into_inner)?;
+        self.path().or(self.original.as_deref()).filter(|_| is_sound)
     }
 
     fn note(&self, error: &StoreError) {
-        if matches!(error, StoreError::Database(_)) && self.path.is_some() && !self.is_stranded() {
+        let has_failed = matches!(error, StoreError::Database(_));
+        self.has_failed.fetch_or(has_failed, Ordering::Relaxed);
+        if has_failed && self.path.is_some() && !self.is_stranded() {
             let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
             *slot = None;
             self.strand_after(error);
@@ -290,17 +301,11 @@ impl Store {
     }
 
     fn connect(&self, check: Check) -> Result<Database> {
-        match self
-            .path
-            .as_deref()
-            .filter(|_| !self.is_stranded())
-            .map(|path| file::open(path, check))
-        {
-            Some(Err(error)) if self.strand_after(&error) => {
-                file::open_in_memory(self.path.as_deref())
-            }
+        let copy = || file::open_copy(self.path(), Check::Whole);
+        match self.path().filter(|_| !self.is_stranded()).map(|path| file::open(path, check)) {
+            Some(Err(error)) if self.strand_after(&error) => copy(),
             Some(opened) => opened,
-            None => file::open_in_memory(self.path.as_deref()),
+            None => copy(),
         }
     }
 

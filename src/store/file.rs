@@ -1,13 +1,13 @@
-//! Opening a redb file, or a copy of it in memory while its disk takes no writes.
+//! Opening a redb file, or a copy of it whose changes stay in memory.
 
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use redb::backends::{FileBackend, InMemoryBackend};
-use redb::{
-    Builder, Database, Durability, ReadableDatabase, ReadableTable, StorageBackend, TableHandle,
-};
+use redb::{Builder, Database, Durability, ReadableDatabase, ReadableTable, TableHandle};
 
+use super::overlay::Overlay;
 use super::tables::definition;
 use super::{Result, StoreError};
 use crate::host::state;
@@ -48,30 +48,35 @@ pub fn open(path: &Path, check: Check) -> Result<Database> {
 }
 
 /// What the file at `path` held at its last sync. With no path or no file it is empty.
-pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
-    let (backend, name) = (InMemoryBackend::new(), path.unwrap_or("memory".as_ref()));
-    let load = |path| {
-        let bytes = std::fs::read(path)?;
-        backend
-            .set_len(bytes.len() as u64)
-            .and_then(|()| backend.write(0, &bytes))
-            .map_err(io::Error::other)
-    };
-    path.filter(|path| !matches!(path.try_exists(), Ok(false)))
-        .map(load)
-        .transpose()
-        .map_err(StoreError::opening(name))?;
-    builder(Check::Whole).create_with_backend(backend).map_err(|error| explain(name, error.into()))
+pub fn open_copy(path: Option<&Path>, check: Check) -> Result<Database> {
+    let name = path.unwrap_or("memory".as_ref());
+    match path.filter(|path| !matches!(path.try_exists(), Ok(false))) {
+        Some(path) => builder(check).create_with_backend(
+            File::open(path).and_then(Overlay::over).map_err(StoreError::opening(path))?,
+        ),
+        None => builder(check).create_with_backend(InMemoryBackend::new()),
+    }
+    .map_err(|error| explain(name, error.into()))
 }
 
-/// Puts a copy of `database` in place of the file. A power cut leaves the old one or the new one.
+/// Puts the file that `write` makes in place of `path`. A power cut leaves the old one or the new one.
+pub fn replace(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let aside = path.with_added_extension("new");
+    let discard = || match fs::remove_file(&aside) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    };
+    discard().map_err(StoreError::opening(path))?;
+    write(&aside).inspect_err(|_| drop(discard()))?;
+    fs::rename(&aside, path)
+        .and_then(|()| state::sync_parent(path))
+        .map_err(StoreError::opening(path))
+}
+
 pub fn write_back(database: &Database, path: &Path) -> Result<()> {
-    let (aside, opening) = (path.with_added_extension("new"), StoreError::opening(path));
-    let _ = std::fs::remove_file(&aside);
-    let copied = open(&aside, Check::Whole)
-        .and_then(|copy| copy_tables(database, &copy).map_err(StoreError::database));
-    copied.inspect_err(|_| drop(std::fs::remove_file(&aside)))?;
-    std::fs::rename(&aside, path).and_then(|()| state::sync_parent(path)).map_err(opening)
+    replace(path, |aside| {
+        copy_tables(database, &open(aside, Check::Whole)?).map_err(StoreError::database)
+    })
 }
 
 fn copy_tables(from: &Database, to: &Database) -> std::result::Result<(), redb::Error> {

@@ -90,10 +90,14 @@ impl Home {
             retire_after_a_rollback(&config.state_dir, &path)?;
         }
         let is_as_left = exists && stamp::redeem(&path);
-        let check =
-            if is_as_left && intent != Intent::Serve { Check::Skipped } else { Check::Whole };
-        let mut ledger =
-            if exists { open_or_set_aside(&path, &keyring, check)? } else { Store::in_memory() };
+        let check = |is_as_left| match is_as_left && intent != Intent::Serve {
+            true => Check::Skipped,
+            false => Check::Whole,
+        };
+        let mut ledger = match exists {
+            true => open_or_set_aside(&path, &keyring, check(is_as_left))?,
+            false => Store::in_memory(),
+        };
         let stored = ledger.read(|view| view.get::<Identity>(ONLY_ROW))?;
         let was_lost = was_made && stored.is_none();
         let identity = identify(
@@ -112,15 +116,8 @@ impl Home {
             log::warn!("{error}");
         }
         // Only now that the key has opened the ledger: with a wrong one this would be thrown away.
-        let events = match intent {
-            Intent::Read => {
-                Store::copy_of(&config.store.events, &keyring).unwrap_or_else(|error| {
-                    log::warn!("leaving the events out: {error}");
-                    Store::in_memory()
-                })
-            }
-            _ => Store::open_expendable(&config.store.events, &keyring, intent),
-        };
+        let events = &config.store.events;
+        let events = Store::open_expendable(events, &keyring, intent, check(stamp::redeem(events)));
         let cache_path = config.store.cache.clone();
         Ok(Self {
             identity,
@@ -167,22 +164,18 @@ impl Home {
     }
 
     pub fn cache(&self) -> Cache {
-        let store = match self.intent {
-            Intent::Read if !self.cache_path.exists() => Store::in_memory(),
-            intent => Store::open_expendable(&self.cache_path, &self.keyring, intent),
-        };
+        let store =
+            Store::open_expendable(&self.cache_path, &self.keyring, self.intent, Check::Whole);
         Cache::new(store, self.keyring.clone())
     }
 }
 
 impl Drop for Home {
     fn drop(&mut self) {
-        self.events.close();
-        if self.ledger.close()
-            && let Some(path) = self.ledger.path()
-        {
-            stamp::leave(path);
-        }
+        [&self.events, &self.ledger]
+            .into_iter()
+            .filter_map(|store| store.close())
+            .for_each(stamp::leave);
     }
 }
 

@@ -7,6 +7,8 @@ mod file;
 mod home;
 pub mod index;
 mod ledger;
+mod objects;
+mod overlay;
 mod resource;
 mod seal;
 mod stamp;

@@ -130,8 +130,9 @@ fn a_file_that_can_be_lost_starts_empty_when_it_is_damaged_or_cannot_be_written(
     let scratch = tempfile::tempdir().unwrap();
     let damaged = scratch.path().join("cache.redb");
     std::fs::write(&damaged, [7; 9000]).unwrap();
-    let open =
-        |path: &std::path::Path| Store::open_expendable(path, &Keyring::default(), Intent::Write);
+    let open = |path: &std::path::Path| {
+        Store::open_expendable(path, &Keyring::default(), Intent::Write, super::file::Check::Whole)
+    };
     for path in [&damaged, &damaged.join("beneath-a-file.redb")] {
         assert_eq!(
             open(path).write(Commit::Lazy, |writer| writer.put(&volume("a", "a"))).unwrap(),
