@@ -8,7 +8,7 @@ use super::output::note;
 use super::target::{Namespace, short_name};
 use super::{Context, Result, conclude};
 use crate::api::embedded::Rejection;
-use crate::control::protocol::{Reply, Request};
+use crate::control::protocol::{Place, Reply, Request};
 use crate::manifest::Manifest;
 use crate::model::Object;
 
@@ -48,7 +48,15 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                     );
                 }
             }
-            Reply::Standing(_, Ok(place)) => _ = writeln!(paths, "{}", place.source),
+            Reply::Standing(_, Ok(Place { source, directory })) => {
+                // Its pool may have moved since.
+                let local = directory.filter(|_| source.local_path().is_some());
+                _ = writeln!(
+                    paths,
+                    "{}",
+                    local.map_or_else(|| source.to_string(), |path| path.display().to_string())
+                );
+            }
             Reply::Standing(claim, Err(why)) => problems.push(format!("{claim}: {why}")),
             _ => {}
         }

@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ID")]
     from_cluster: Option<String>,
     /// Give up a pool whose disk is dead, with every volume on it
-    #[arg(long)]
+    #[arg(long, conflicts_with = "filename")]
     lost: bool,
 }
 
@@ -125,9 +125,14 @@ fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<Object
 }
 
 fn destroy(context: &Context<'_>, heap: Heap, names: &[&str], arguments: &Arguments) -> Result {
-    require_store(context)?;
+    if let Err(missing) = require_store(context) {
+        return if arguments.ignore_not_found { Ok(()) } else { Err(missing) };
+    }
     context.session(Intent::Write, |session| {
-        let chosen = session.leftovers_named(heap, names)?;
+        let named = session.heap_named(heap, names)?.into_iter();
+        let chosen = named
+            .filter(|found| found.is_ok() || !arguments.ignore_not_found)
+            .collect::<Result<Vec<_>>>()?;
         chosen
             .iter()
             .try_for_each(|found| found.check_cluster(arguments.from_cluster.as_deref()))?;

@@ -39,11 +39,11 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
                 session,
                 &session.one(&ObjectKey::new(kind, arguments.namespace.name(), name))?,
             ),
-            Subject::Leftovers(heap) => Ok(session
-                .leftovers_named(heap, &[name])?
-                .iter()
-                .map(|found| fields(&every_column(rows::of_leftover(found))))
-                .collect()),
+            Subject::Leftovers(heap) => session
+                .heap_named(heap, &[name])?
+                .into_iter()
+                .map(|found| Ok(fields(&every_column(rows::of_leftover(&found?)))))
+                .collect(),
         };
         names.iter().map(page).collect::<Result<Vec<_>>>()
     })?;
@@ -144,19 +144,23 @@ fn of_volume(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
 
 fn of_storage(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
     let Some(source) = &volume.source else { return Ok(Vec::new()) };
-    let users =
-        source.local_path().map(|path| session.ask(Request::User(path.into()))).transpose()?;
-    let user = users
-        .into_iter()
-        .flatten()
-        .find_map(|reply| if let Reply::User(user) = reply { Some(user) } else { None });
+    let whereabouts = Request::Whereabouts(volume.meta.name.clone(), source.clone());
+    let (path, user) = match source
+        .local_path()
+        .map(|_| session.ask(whereabouts))
+        .transpose()?
+        .and_then(|mut replies| replies.pop())
+    {
+        Some(Reply::Whereabouts { directory, user }) => (directory.display().to_string(), user),
+        _ => (source.to_string(), None),
+    };
     let used =
         session.usage(vec![volume.meta.name.clone()], USAGE_PATIENCE)?.pop_first().map_or_else(
             || "<unknown>".to_owned(),
             |(_, usage)| format!("{} in {} inodes", Quantity(usage.bytes).rounded(), usage.inodes),
         );
     Ok(vec![
-        ("Path", source.to_string()),
+        ("Path", path),
         ("Size Enforced", enforcement(session, volume)?),
         ("Used", used),
         ("Used By", or_none(user)),
@@ -165,13 +169,20 @@ fn of_storage(session: &Session<'_>, volume: &Volume) -> Result<Vec<Cell>> {
 
 fn enforcement(session: &Session<'_>, volume: &Volume) -> Result<String> {
     let class = session.all::<Class>(Query::named(Kind::Class, &volume.class_name))?.pop();
-    let why = match (volume.limit(), class.and_then(|class| Some(intent(&class, &session.config.provisioners).ok()?.enforce))) {
-   (Limit::Quota, _) => return Ok("yes, by a project quota, which its file system has turned on".to_owned()),
-   (Limit::Image, _) => return Ok("yes, by an image, since its class has enforce: always and its pool had no project quota".to_owned()),
-   _ if volume.owner().is_none() => "holdall did not make it",
-   _ if volume.is_shared() => "it is on shared storage",
-   (_, Some(Enforce::Never)) => "its class does not ask for a limit",
-   _ => "its pool had no project quota when it was made",
- };
+    let enforce =
+        class.and_then(|class| Some(intent(&class, &session.config.provisioners).ok()?.enforce));
+    let yes = |how: &str| Ok(format!("yes, by {how}"));
+    let why = match (volume.limit(), enforce) {
+        (Limit::Quota, _) => return yes("a project quota, which its file system has turned on"),
+        (Limit::Image, _) => {
+            return yes(
+                "an image, since its class has enforce: always and its pool had no project quota",
+            );
+        }
+        _ if volume.owner().is_none() => "holdall did not make it",
+        _ if volume.is_shared() => "it is on shared storage",
+        (_, Some(Enforce::Never)) => "its class does not ask for a limit",
+        _ => "its pool had no project quota when it was made",
+    };
     Ok(format!("no, since {why}: it is a plain directory, and can fill its file system"))
 }

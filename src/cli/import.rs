@@ -14,7 +14,7 @@ use crate::host::random_id;
 use crate::model::{AccessMode, Claim, ClaimRef, Class, Kind, Meta, Quantity, Record};
 use crate::pool::stream::{self, Label};
 use crate::service;
-use crate::store::Intent;
+use crate::store::{Home, Intent};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +40,12 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     let mut input = Progress::new(io::stdin().lock(), length);
     let (label, start) = stream::peek_label(&mut input)
         .map_err(|error| format!("cannot read the stream: {error}"))?;
-    let record = context.session(Intent::Write, |session| allot(session, arguments, label))?;
+    let wanted = |session: &Session<'_>| claim_for(session, arguments, label.as_ref());
+    // A mistake must not be what makes a store, and so decides a node's mode.
+    if !Home::was_made(&context.config) {
+        context.session(Intent::Read, wanted)?;
+    }
+    let record = context.session(Intent::Write, |session| allot(session, wanted(session)?))?;
     // With the store let go, since this may take hours.
     let input = Cell::new(Some(BufReader::with_capacity(1 << 17, start.chain(input))));
     let filled = service::backend_of(&context.config, context.drivers, &record)?.create_filled(
@@ -66,11 +71,11 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     Ok(print(&format!("persistentvolume/{name} reserved for {}\n", arguments.claim.key().path()))?)
 }
 
-fn allot(
+fn claim_for(
     session: &Session<'_>,
     Arguments { claim, size, class }: &Arguments,
-    label: Option<Label>,
-) -> Result<Record> {
+    label: Option<&Label>,
+) -> Result<Claim> {
     let existing = session.all::<Claim>(Query::one(&claim.key()))?.pop();
     if let Some(volume) = existing.as_ref().and_then(|claim| claim.volume_name.as_ref()) {
         return Err(format!(
@@ -80,7 +85,7 @@ fn allot(
         .into());
     }
     let classes = session.all::<Class>(Query::all(Kind::Class))?;
-    let exported = label.as_ref().map(|label| label.class.as_str());
+    let exported = label.map(|label| label.class.as_str());
     let default = || {
         classes
             .iter()
@@ -89,7 +94,7 @@ fn allot(
     };
     let class = class.clone().or_else(|| Some(default()?.meta.name.clone()));
     let request = size
-        .or(label.as_ref().map(|label| Quantity(label.size_bytes)))
+        .or(label.map(|label| Quantity(label.size_bytes)))
         .max(existing.and_then(|claim| claim.request));
     let (Some(class), Some(_)) = (class, request) else {
         return Err(Failure::Usage(
@@ -100,16 +105,19 @@ fn allot(
     if !classes.iter().any(|known| known.meta.name == class) {
         return Err(format!("there is no class named {class:?}").into());
     }
-    let wanted = Claim {
+    Ok(Claim {
         meta: Meta { uid: random_id()?.to_string(), ..Meta::named(&claim.namespace, &claim.name) },
         access_modes: label
-            .map_or(vec![AccessMode::ReadWriteOnce], |label| label.access_modes)
+            .map_or(vec![AccessMode::ReadWriteOnce], |label| label.access_modes.clone())
             .into_iter()
             .collect(),
         request,
         class_name: Some(class),
         ..Claim::default()
-    };
+    })
+}
+
+fn allot(session: &Session<'_>, wanted: Claim) -> Result<Record> {
     let record = |reply| if let Reply::Leftover(found) = reply { Some(found.record) } else { None };
     Ok(session
         .ask(Request::Allot(wanted.into()))?

@@ -1,5 +1,6 @@
 //! `holdall recover`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::output::note;
@@ -9,7 +10,7 @@ use super::{Context, Failure, Result, conclude};
 use crate::api::Query;
 use crate::control::protocol::{Leftover, Request};
 use crate::model::{Claim, ClaimRef, Stage};
-use crate::store::Intent;
+use crate::store::{Home, Intent};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,13 +35,23 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     if arguments.claim.is_some() && arguments.names.len() > 1 {
         return Err(Failure::Usage("--claim is for one volume".to_owned()));
     }
+    // A mistake must not be what makes a store, and so decides a node's mode.
+    if !Home::was_made(&context.config)
+        && context.session(Intent::Read, |session| choose(session, arguments))?.is_empty()
+    {
+        return Ok(());
+    }
     let (mut report, mut problems) = (String::new(), Vec::new());
     context.session(if arguments.dry_run { Intent::Read } else { Intent::Write }, |session| {
         let chosen = choose(session, arguments)?;
+        let mut namesakes = BTreeMap::<_, BTreeSet<_>>::new();
+        for Leftover { record, .. } in &chosen {
+            namesakes.entry(record.spec.claim.key()).or_default().insert(record.name());
+        }
         for Leftover { record, .. } in &chosen {
             let (name, claim) = (record.name(), arguments.claim.as_ref().unwrap_or(&record.spec.claim));
             let key = claim.key();
-            let has_twin = chosen.iter().any(|other| other.record.name() != name && other.record.spec.claim.key() == key);
+            let has_twin = namesakes.get(&key).is_some_and(|names| names.iter().any(|other| *other != name));
             let recovered = match () {
                 () if has_twin => Err(format!("several volumes were {key}'s; name the one to recover").into()),
                 () if claim.name.is_empty() => Err("it had no claim; use --claim".to_owned().into()),
@@ -63,21 +74,19 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
 }
 
 fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>> {
-    let (mut all, from) = (session.leftovers()?, arguments.from_cluster.as_deref());
+    let from = arguments.from_cluster.as_deref();
     if !arguments.all {
-        let named = |name: &String| {
-            // As `get -o name` prints it.
-            let name = name.rsplit('/').next().unwrap_or(name);
-            let position = all.iter().position(|found| {
-                found.record.name().as_str() == name && found.record.stage != Stage::Condemned
-            });
-            let found = all.swap_remove(
-                position.ok_or_else(|| session.not_found(format_args!("orphan {name:?}")))?,
-            );
-            found.check_cluster(from).map(|()| found).map_err(Failure::from)
+        // As `get -o name` prints them.
+        let names: Vec<_> =
+            arguments.names.iter().filter_map(|name| name.rsplit('/').next()).collect();
+        let named = session
+            .leftovers_named("orphan", &names, |found| found.record.stage != Stage::Condemned)?;
+        let own = |found: Result<Leftover>| {
+            found.and_then(|found| Ok(found.check_cluster(from).map(|()| found)?))
         };
-        return arguments.names.iter().map(named).collect();
+        return named.into_iter().map(own).collect();
     }
+    let mut all = session.leftovers()?;
     all.retain(|found| !found.is_trash);
     let foreign = all.extract_if(.., |found| found.check_cluster(from).is_err()).count();
     if foreign > 0 {
@@ -86,7 +95,7 @@ fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>>
         ));
     }
     // What a claim's owner gave up earlier does not compete with what was lost.
-    let lost: Vec<_> = all
+    let lost: BTreeSet<_> = all
         .iter()
         .filter(|found| !found.record.spec.is_released)
         .map(|found| found.record.spec.claim.key())

@@ -117,17 +117,26 @@ impl Session<'_> {
         Ok(self.ask(Request::Leftovers)?.into_iter().filter_map(found).collect())
     }
 
-    pub fn leftovers_named(&self, heap: Heap, names: &[&str]) -> Result<Vec<Leftover>> {
+    /// For each name, the leftover that `counts`, or that there is no such `what`.
+    pub fn leftovers_named(
+        &self,
+        what: &str,
+        names: &[&str],
+        counts: impl Fn(&Leftover) -> bool,
+    ) -> Result<Vec<Result<Leftover>>> {
         let mut all = self.leftovers()?;
         let take = |name: &&str| {
-            let position = all
-                .iter()
-                .position(|found| heap.has(found) && found.record.name().as_str() == *name);
-            let missing =
-                || self.not_found(format_args!("{} {name:?}", Subject::Leftovers(heap).singular()));
-            Ok(all.swap_remove(position.ok_or_else(missing)?))
+            let position =
+                all.iter().position(|found| found.record.name().as_str() == *name && counts(found));
+            Ok(all.swap_remove(
+                position.ok_or_else(|| self.not_found(format_args!("{what} {name:?}")))?,
+            ))
         };
-        names.iter().map(take).collect()
+        Ok(names.iter().map(take).collect())
+    }
+
+    pub fn heap_named(&self, heap: Heap, names: &[&str]) -> Result<Vec<Result<Leftover>>> {
+        self.leftovers_named(Subject::Leftovers(heap).singular(), names, |found| heap.has(found))
     }
 
     /// Asks for one claim's directory, or why it has none.

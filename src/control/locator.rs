@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::{Record, Source};
-use crate::plan::PoolView;
+use crate::plan::{PoolIndex, PoolView};
 use crate::store::Store;
 
 #[derive(Clone)]
@@ -27,20 +27,19 @@ impl Locator {
             .or_else(|| source.local_path().map(Into::into))
     }
 
-    /// A pool is followed to its new path, and that is where a delete acts. The directory's name holds
-    /// the volume's, so it is found in no other pool.
     fn after_move(&self, volume: &str, source: &Source) -> Option<PathBuf> {
         let record = self.ledger.as_ref()?.read(|ledger| ledger.get::<Record>(volume)).ok()??;
-        let mut roots = self
-            .pools
-            .iter()
-            .map(|pool| &pool.root)
-            .filter(|root| root.local_path().is_some())
-            .filter(|_| source.local_path().is_some() && record.source == *source);
-        roots
-            .find(|root| {
-                Path::new(root.path()).join(record.spec.placement.directory.as_str()).is_dir()
-            })
-            .map(|root| record.spec.source_in(root).path().into())
+        let pool = self.pools.get(self.moved_to(&record).filter(|_| record.source == *source)?)?;
+        Some(record.spec.source_in(&pool.root).path().into())
+    }
+
+    /// A pool is followed to its new path, and that is where a delete acts. The directory's name holds
+    /// the volume's, so it is found in no other pool.
+    pub fn moved_to(&self, record: &Record) -> Option<PoolIndex> {
+        record.source.local_path()?;
+        let directory = record.spec.placement.directory.as_str();
+        self.pools.iter().position(|pool| {
+            pool.root.local_path().is_some_and(|root| root.join(directory).is_dir())
+        })
     }
 }

@@ -30,8 +30,8 @@ pub enum Request {
     Ready(ObjectKey),
     /// What these volumes hold, as far as can be told in this time.
     Usage(Vec<String>, Duration),
-    /// Who has this volume's directory mounted.
-    User(PathBuf),
+    /// Where a local volume's directory is by now, and who has it mounted.
+    Whereabouts(String, Source),
     /// Tries out every pool, and every export that a class names.
     Examine,
     Apply(Vec<Object>),
@@ -67,7 +67,10 @@ pub enum Reply {
     Examined(Box<Pool>, Vec<Concern>),
     /// A later one for the same volume is more recent.
     Usage(VolumeName, Usage),
-    User(String),
+    Whereabouts {
+        directory: PathBuf,
+        user: Option<String>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

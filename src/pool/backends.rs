@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use super::{Backend, Directories, Drivers};
 use crate::config::{Config, ConfigError};
 use crate::host::Host;
-use crate::model::{DialFilter, Export, PoolPolicy};
+use crate::model::{DialFilter, Export, PoolPolicy, Record};
 use crate::plan::{PoolIndex, PoolView};
 
 pub struct Backends {
@@ -65,8 +65,16 @@ impl Backends {
         (PoolView { export: Some(export), ..view }, Arc::new(backend))
     }
 
+    /// For a command: the backend that holds a record's volume. A backend checks the pool's id itself.
+    pub fn holding(&self, record: &Record) -> Option<Arc<dyn Backend>> {
+        match self.configured.iter().position(|view| view.holds(&record.source)) {
+            Some(index) => self.get(index),
+            None => record.export.clone().map(|export| self.for_command(export)),
+        }
+    }
+
     /// Like [`Self::of_export`], with one connection for all who ask for the same export.
-    pub fn for_command(&self, export: Export) -> Arc<dyn Backend> {
+    fn for_command(&self, export: Export) -> Arc<dyn Backend> {
         let mut last = self.last_for_command.lock().unwrap_or_else(PoisonError::into_inner);
         last.take_if(|(known, _)| *known != export);
         Arc::clone(&last.get_or_insert_with(|| (export.clone(), self.of_export(export).1)).1)

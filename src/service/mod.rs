@@ -183,14 +183,13 @@ pub fn backend_of(
     record: &Record,
 ) -> Result<Arc<dyn Backend>, Error> {
     let backends = Backends::new(config, drivers, Arc::new(machine(config)))?;
-    let index = backends.configured().iter().position(|pool| pool.holds(&record.source));
     let missing = || {
         ConfigError::new(
             &config.origin,
             format!("it has no pool that holds {}; use the agent's config", record.source),
         )
     };
-    Ok(index.and_then(|index| backends.get(index)).ok_or_else(missing)?)
+    Ok(backends.holding(record).ok_or_else(missing)?)
 }
 
 fn thread(name: &str) -> std::thread::Builder {

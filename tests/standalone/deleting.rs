@@ -182,8 +182,38 @@ fn a_pool_that_has_moved_is_used_and_cleaned_at_its_new_path() {
         new.starts_with(node.path("bigger"))
             && fs::read_link(node.path("state/claims/default/a")).unwrap() == new
     );
+    let described = node.run("describe claim a").ok();
+    assert!(
+        described.contains(new.to_str().unwrap()) && !described.contains("<unknown>"),
+        "{described}"
+    );
+    assert_eq!(node.apply(&[claim("a")]).path(), new);
     node.run("delete claim a").ok();
     assert!(!new.exists() && has_data(&old));
+}
+
+#[test]
+fn each_flag_is_honoured_or_refused() {
+    let node = Node::new("");
+    for heap in ["orphan", "trash"] {
+        node.run(&format!("delete {heap} none --ignore-not-found")).ok();
+        node.run(&format!("delete {heap} none")).fails(1, "not found");
+        node.with_data(claim("a"));
+    }
+    fs::write(node.path("a.json"), claim("a").to_string()).unwrap();
+    node.run(&format!("delete --lost -f {}", node.path("a.json").display())).fails(2, "--lost");
+    assert_eq!(node.names("claims"), ["a"]);
+}
+
+#[test]
+fn a_command_that_finds_nothing_to_do_makes_no_store() {
+    let node = Node::new("");
+    node.run("delete claim none").fails(1, "not found");
+    node.run("recover none").fails(1, "not found");
+    node.run("recover --all").ok();
+    let import = node.command("import --claim default/a --size 1Mi --class none");
+    crate::node::finish(import, &"\0".repeat(1024)).fails(1, "no class");
+    assert!(!node.path("state").exists());
 }
 
 #[test]

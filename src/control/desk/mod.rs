@@ -15,7 +15,6 @@ use super::protocol::{Counter, Reply, Request};
 use crate::agent::Handle;
 use crate::api::embedded::Embedded;
 use crate::api::kube::KubeApi;
-use crate::host::mounts;
 use crate::model::{Identity, Provisioners};
 use crate::pool::Backends;
 use crate::store::Store;
@@ -57,9 +56,7 @@ impl Counter for Desk {
             Request::Recover(record, claim) => self.recover(record, claim),
             Request::Allot(claim) => self.allot(*claim, each),
             Request::Usage(volumes, patience) => self.usage(&volumes, patience, each),
-            Request::User(directory) => mounts::user_of(self.backends.node_root(), &directory)
-                .map(|user| user.into_iter().for_each(|user| each(Reply::User(user.to_string()))))
-                .map_err(Into::into),
+            Request::Whereabouts(volume, source) => self.whereabouts(&volume, &source, each),
             Request::Standing(claim) => self
                 .standing(&claim, None, false)
                 .map(|standing| each(Reply::Standing(claim, standing))),

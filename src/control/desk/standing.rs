@@ -2,10 +2,11 @@
 
 use std::io::ErrorKind;
 
-use super::{Desk, Result};
+use super::{Desk, Replies, Result};
 use crate::api::Query;
-use crate::control::protocol::Place;
+use crate::control::protocol::{Place, Reply};
 use crate::control::unless_hung;
+use crate::host::mounts;
 use crate::model::{Claim, ClaimPhase, Event, Kind, Limit, ObjectKey, Source, Volume};
 use crate::plan::waiting;
 
@@ -57,6 +58,19 @@ impl Desk {
             },
             |event| event.message,
         )))
+    }
+
+    pub(super) fn whereabouts(
+        &self,
+        volume: &str,
+        source: &Source,
+        each: Replies<'_>,
+    ) -> Result<()> {
+        if let Some(directory) = self.locator.directory(volume, source) {
+            let user = mounts::user_of(self.backends.node_root(), &directory)?;
+            each(Reply::Whereabouts { directory, user: user.map(|user| user.to_string()) });
+        }
+        Ok(())
     }
 
     /// A directory that is not there is never handed out: a container runtime would make an empty one.

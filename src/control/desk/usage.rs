@@ -18,7 +18,7 @@ impl Desk {
         Ok(self.ledger.read(|ledger| ledger.get(volume))?)
     }
 
-    /// Finds the backend that holds a record's volume. A backend checks the pool's id itself.
+    /// Goes by a pool's id first, since its disk may have moved.
     pub(super) fn backend_finder(&self) -> Result<impl Fn(&Record) -> Option<Arc<dyn Backend>>> {
         let mut pools = Vec::new();
         self.local
@@ -28,10 +28,8 @@ impl Desk {
             let named = pools.iter().find(|pool| pool.id.as_ref() == id);
             let index =
                 named.and_then(|pool| views.iter().position(|view| view.name == pool.meta.name));
-            match index.or_else(|| views.iter().position(|view| view.holds(&record.source))) {
-                Some(index) => self.backends.get(index),
-                None => record.export.clone().map(|export| self.backends.for_command(export)),
-            }
+            let index = index.or_else(|| self.locator.moved_to(record));
+            index.map_or_else(|| self.backends.holding(record), |index| self.backends.get(index))
         })
     }
 
