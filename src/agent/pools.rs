@@ -34,7 +34,7 @@ impl Pools {
         local: Arc<Embedded>,
         ledger: &Ledger,
     ) -> store::Result<Self> {
-        let lost = known_pools(ledger)?
+        let lost = Ledger::known_pools(ledger.store())?
             .into_iter()
             .filter(|pool| pool.is_lost)
             .map(|pool| pool.id)
@@ -72,7 +72,10 @@ impl Pools {
 
     pub fn recorded(&self, pool: PoolIndex, ledger: &Ledger) -> Option<KnownPool> {
         let root = &self.views.get(pool)?.root;
-        known_pools(ledger).ok()?.into_iter().find(|known| !known.is_lost && known.root == *root)
+        Ledger::known_pools(ledger.store())
+            .ok()?
+            .into_iter()
+            .find(|known| !known.is_lost && known.root == *root)
     }
 
     /// The pool that holds a record's volume, or that may once it has been looked at.
@@ -109,7 +112,7 @@ impl Pools {
     /// Stops expecting a pool, so that whatever is at its path can become a new one.
     pub fn lose(&mut self, name: &str, ledger: &mut Ledger) -> Result<(), String> {
         let view = self.views.iter_mut().find(|view| view.name == name);
-        let known = known_pools(ledger)
+        let known = Ledger::known_pools(ledger.store())
             .map_err(|error| error.to_string())?
             .into_iter()
             .find(|pool| pool.name == name && !pool.is_lost);
@@ -150,7 +153,7 @@ impl Pools {
                 };
                 expected_id(view, &self.views, &trace).filter(|_| !is_lost)
             };
-            id = known_pools(ledger)?.iter().find_map(trace);
+            id = Ledger::known_pools(ledger.store())?.iter().find_map(trace);
             if id.is_none() {
                 id = cache.read(|cache| {
                     self.first_trace(view, cache.find(&VOLUMES_BY_NODE, node_name))
@@ -266,8 +269,10 @@ impl Pools {
             pool.id == found.id && pool.root != view.root && view.root.local_path().is_some()
         };
         if !self.local.is_alone()
-            && let Some(old) =
-                known_pools(ledger).unwrap_or_default().into_iter().find(was_elsewhere)
+            && let Some(old) = Ledger::known_pools(ledger.store())
+                .unwrap_or_default()
+                .into_iter()
+                .find(was_elsewhere)
         {
             log::warn!(
                 "pool {} has moved from {}, which its PVs still name; bind-mount it there for their pods",
@@ -341,10 +346,6 @@ fn known_as(view: &PoolView, id: Id) -> KnownPool {
         is_lost: false,
         needs_census: false,
     }
-}
-
-fn known_pools(ledger: &Ledger) -> store::Result<Vec<KnownPool>> {
-    ledger.read(|ledger| ledger.rows(None).collect())
 }
 
 /// `pool` brought up to date with `view`.

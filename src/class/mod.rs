@@ -27,6 +27,18 @@ pub enum Target {
     },
 }
 
+impl Target {
+    /// Whether it may mean that pool of the config. An export, or a root, is told by the pool's place.
+    pub fn may_name(&self, pool: &str, is_shared: bool) -> bool {
+        match self {
+            Self::AnyLocal => !is_shared,
+            Self::Pool(name) => name == pool,
+            Self::Export(_) => is_shared,
+            Self::Among { pools, .. } => pools.iter().any(|name| name == pool),
+        }
+    }
+}
+
 /// A servable wish for a volume, before a pool is chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {

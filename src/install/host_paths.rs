@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::class::{Intent, Target, intent};
+use crate::class::{Intent, intent};
 use crate::config::{Anchor, Config, PoolConfig, PoolDirectory};
 use crate::model::{Class, Enforce};
 
@@ -19,15 +19,8 @@ pub enum Privilege {
 pub fn privilege(config: &Config) -> Privilege {
     let of_class = |class: &Class| {
         let Intent { target, enforce } = intent(class, &config.provisioners).ok()?;
-        let is_local = |pool: &PoolConfig| {
-            !pool.policy.is_shared
-                && match &target {
-                    Target::AnyLocal => true,
-                    Target::Pool(name) => pool.name == *name,
-                    Target::Among { pools, .. } => pools.contains(&pool.name),
-                    Target::Export(_) => false,
-                }
-        };
+        let is_local =
+            |pool: &PoolConfig| !pool.policy.is_shared && target.may_name(&pool.name, false);
         config.pools.iter().any(is_local).then_some(match enforce {
             Enforce::Always => Privilege::Images,
             Enforce::Auto => Privilege::Quota,

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The directory of a pool that holds holdall's own files.
 pub const PRIVATE_DIRECTORY: &str = ".holdall";
+/// The file in there that holds the pool's id.
+pub const POOL_MARKER: &str = "pool";
 /// The directory of a pool that holds its local volumes, closed to other users of the host.
 pub const VOLUMES_DIRECTORY: &str = "volumes";
 /// Holds instead the standalone volumes whose own mode admits only their owner, who must be able to reach them.

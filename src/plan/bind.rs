@@ -99,19 +99,16 @@ mod tests {
             .collect()
     }
 
-    /// I1
     #[test]
     fn one_common_mode_visits_every_set_fewest_modes_first() {
         assert_eq!(visited(&[RWO]), [0, 1, 2]);
     }
 
-    /// I2
     #[test]
     fn a_rare_mode_visits_only_the_set_that_has_it() {
         assert_eq!(visited(&[RWX]), [2]);
     }
 
-    /// I3
     #[test]
     fn two_modes_in_either_order_visit_the_sets_that_hold_both() {
         assert_eq!([visited(&[RWO, ROX]), visited(&[ROX, RWO])], [[1, 2]; 2]);

@@ -69,13 +69,9 @@ impl Obstacle {
 
 pub fn is_target(pool: &PoolView, target: &Target) -> bool {
     match target {
-        Target::AnyLocal => !pool.policy.is_shared,
-        Target::Pool(name) => pool.name == *name,
         Target::Export(export) => pool.serves(export),
-        Target::Among { pools, root } => {
-            pools.contains(&pool.name)
-                && root.as_ref().is_none_or(|root| pool.root.local_path() == Some(root))
-        }
+        Target::Among { root: Some(root), .. } if pool.root.local_path() != Some(root) => false,
+        target => target.may_name(&pool.name, pool.policy.is_shared),
     }
 }
 

@@ -70,20 +70,15 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
 }
 
 pub fn prune(root: &dyn Directory, volume: &Placement) -> io::Result<()> {
-    // `rmdir` is the test, so a parent that holds anything stays.
-    let is_removed = |path: &Path| {
-        let removal = tree::found(tree::remove_directory(root, path));
-        io::Result::Ok(tree::unless(ErrorKind::DirectoryNotEmpty, removal)?.is_some())
-    };
     for parent in of(volume) {
         let note = marker_path(parent).join(PRIVATE_DIRECTORY);
         if tree::exists(root, &note)? {
-            if !is_removed(parent)? {
+            if !tree::remove_if_empty(root, parent)? {
                 break;
             }
             tree::found(tree::at(root, &note, |twin, name| twin.remove_file(name)))?;
         }
-        if !is_removed(&marker_path(parent))? {
+        if !tree::remove_if_empty(root, &marker_path(parent))? {
             break;
         }
     }

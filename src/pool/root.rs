@@ -23,10 +23,8 @@ use super::marker::{self, PoolMarker, VolumeMarker};
 use super::tree::{self, PRIVATE_MODE};
 use super::{BackendError, Doing, Expect};
 use crate::host::{Directory, Syncing, random_id};
-use crate::model::names::PRIVATE_DIRECTORY;
+use crate::model::names::{POOL_MARKER, PRIVATE_DIRECTORY};
 use crate::model::{Id, Placement, stable_hash};
-
-const POOL_MARKER: &str = "pool";
 
 pub struct Root {
     pub directory: Box<dyn Directory>,

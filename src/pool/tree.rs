@@ -104,3 +104,8 @@ pub fn names(from: &dyn Directory, path: &Path) -> io::Result<Vec<OsString>> {
 pub fn remove_directory(from: &dyn Directory, path: &Path) -> io::Result<()> {
     at(from, path, |parent, name| parent.remove_directory(name))
 }
+
+/// Says whether it is gone. `rmdir` is the test, so whatever arrives meanwhile is never lost.
+pub fn remove_if_empty(from: &dyn Directory, path: &Path) -> io::Result<bool> {
+    Ok(unless(ErrorKind::DirectoryNotEmpty, found(remove_directory(from, path)))?.is_some())
+}

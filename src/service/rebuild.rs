@@ -8,7 +8,7 @@ use crate::agent::Census;
 use crate::api::Api;
 use crate::api::embedded::Embedded;
 use crate::host::state;
-use crate::model::names::PRIVATE_DIRECTORY;
+use crate::model::names::{POOL_MARKER, PRIVATE_DIRECTORY};
 use crate::model::{Claim, ClaimRef, Meta, Node, Object, Record, Stage};
 use crate::plan::recover::retained;
 use crate::pool::{Backends, Expect};
@@ -72,7 +72,7 @@ pub fn claims(
     };
     for (target, claim) in links {
         let pool =
-            target.ancestors().find(|root| root.join(PRIVATE_DIRECTORY).join("pool").exists());
+            target.ancestors().find(|root| root.join(PRIVATE_DIRECTORY).join(POOL_MARKER).exists());
         if let Some(root) = pool.filter(|root| !is_configured(root)) {
             return Err(format!(
                 "{claim} lies in the pool at {}, which the config lacks",

@@ -35,6 +35,10 @@ impl Ledger {
         self.tallies.values().map(|tally| tally.orphans).sum()
     }
 
+    pub fn known_pools(store: &Store) -> Result<Vec<KnownPool>> {
+        store.read(|ledger| ledger.rows(None).collect())
+    }
+
     pub fn remember(&self, pool: &KnownPool) -> Result<()> {
         self.store.write(Commit::Urgent, |writer| writer.put(pool).map(drop))
     }
@@ -104,12 +108,16 @@ impl Ledger {
                         .count(record, sign);
                 }
             }
-            tallies
-                .into_iter()
-                .try_for_each(|(pool, tally)| writer.put(&PoolTally(pool, tally)).map(drop))
+            for (pool, tally) in &tallies {
+                writer.put(&PoolTally(pool.clone(), *tally))?;
+            }
+            Ok(tallies)
         });
-        // Even after a failed write, which may have undone earlier ones.
-        if let Ok(current) = self.store.read(tallies) {
+        // A failed write may have undone earlier ones.
+        let written = written.map(|tallies| self.tallies = tallies);
+        if written.is_err()
+            && let Ok(current) = self.store.read(tallies)
+        {
             self.tallies = current;
         }
         written

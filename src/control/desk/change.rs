@@ -11,9 +11,10 @@ use crate::api::{Api, Query};
 use crate::control::protocol::{Fate, Reply};
 use crate::host::mounts;
 use crate::model::{
-    Claim, Kind, KnownPool, Object, ObjectKey, Pool, Record, Source, Stage, Typed, Volume,
-    VolumeName, VolumePhase,
+    Claim, Kind, Object, ObjectKey, Pool, Record, Source, Stage, Typed, Volume, VolumeName,
+    VolumePhase,
 };
+use crate::store::Ledger;
 use crate::store::index::{UNBOUND_CLAIMS_BY_VOLUME, VOLUMES_BY_CLAIM, WAITING_CLAIMS_BY_CLASS};
 
 /// How many volumes one command has the loop answer for at a time.
@@ -219,7 +220,7 @@ impl Desk {
 
     pub(super) fn lose_pool(&self, name: String) -> Result<()> {
         let agent = self.agent()?;
-        let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
+        let known = Ledger::known_pools(&self.ledger)?;
         // It may only have been renamed.
         let is_it = |pool: &Pool| {
             pool.meta.name == name

@@ -10,9 +10,7 @@ use crate::api::{Api, Query};
 use crate::class::{Intent, Target, intent};
 use crate::control::hung::{Waiter, unless_hung};
 use crate::control::protocol::Reply;
-use crate::model::{
-    Class, Kind, KnownPool, Limit, Meta, Node, Pool, Record, Stage, Typed, pins_version_3,
-};
+use crate::model::{Class, Kind, Limit, Meta, Node, Pool, Record, Stage, Typed, pins_version_3};
 use crate::plan::{Health, PoolView};
 use crate::pool::{Backend, Concern, Expect};
 use crate::store::Ledger;
@@ -39,7 +37,7 @@ impl Desk {
 
     pub(super) fn examine(&self, each: Replies<'_>) -> Result<()> {
         let mut subjects = self.recorded(&Query::all(Kind::Pool))?;
-        let known: Vec<KnownPool> = self.ledger.read(|ledger| ledger.rows(None).collect())?;
+        let known = Ledger::known_pools(&self.ledger)?;
         for (class, (view, backend)) in self.exports_of_classes()? {
             let id = known
                 .iter()

@@ -38,12 +38,12 @@ impl Volume<'_> {
                 tree::found(tree::open(self.top(), &self.paths.data))?
                     .ok_or_else(|| VANISHED.to_owned())
             );
-            return accepted!(self.take_path(spec, false)?).1().map(Ok);
+            return wait_for(accepted!(self.take_path(spec, false)?).1).map(Ok);
         }
         let (project, mut syncing) = accepted!(self.take_path(spec, fill.is_some())?);
         // Only an empty directory may be made before its marker is on the disk.
         if spec.limit != Limit::None || fill.is_some() {
-            std::mem::replace(&mut syncing, Box::new(|| Ok(())))()?;
+            wait_for(syncing.take())?;
         }
         let contents = Contents { access, project, fill };
         if spec.limit == Limit::Image {
@@ -79,11 +79,15 @@ impl Volume<'_> {
                 _ => {}
             }
         }
-        syncing().map(Ok)
+        wait_for(syncing).map(Ok)
     }
 
-    /// Makes the path this volume's, and gives its project if it has one, and the sync of its marker.
-    fn take_path(&self, spec: &VolumeSpec, is_filled: bool) -> Refusable<(Option<u32>, Syncing)> {
+    /// Makes the path this volume's, and gives its project if it has one, and any sync of its marker that is under way.
+    fn take_path(
+        &self,
+        spec: &VolumeSpec,
+        is_filled: bool,
+    ) -> Refusable<(Option<u32>, Option<Syncing>)> {
         // Read first: if a pod has written by now, its volume's marker was there before.
         let is_empty = tree::found(tree::open(self.top(), &self.paths.data).and_then(|data| {
             // Even listing an inherited directory would touch it.
@@ -151,11 +155,12 @@ impl Volume<'_> {
             )?),
             _ => mark(None).map(|()| None)?,
         };
-        if syncing.is_none() {
+        // Only a marker that has just been created brings its own sync.
+        if !matches!(standing, Standing::Unmarked { is_torn: false }) {
             self.sync_parents(&[path])?;
         }
         self.end_other_turns()?;
-        Ok(Ok((project, syncing.unwrap_or_else(|| Box::new(|| Ok(()))))))
+        Ok(Ok((project, syncing)))
     }
 
     /// Removes what an unfinished clone or import has left.
@@ -168,6 +173,10 @@ impl Volume<'_> {
         }))
         .map(drop)
     }
+}
+
+fn wait_for(syncing: Option<Syncing>) -> io::Result<()> {
+    syncing.map_or(Ok(()), |wait| wait())
 }
 
 impl Contents<'_> {

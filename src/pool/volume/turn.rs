@@ -61,8 +61,7 @@ impl Volume<'_> {
     }
 
     fn end(&self, turn: &Path) -> io::Result<()> {
-        let removal = || tree::remove_directory(self.top(), turn);
-        if tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?.is_some() {
+        if tree::remove_if_empty(self.top(), turn)? {
             return Ok(());
         }
         if self.root.holds(&turn.join(DATA))? {
@@ -80,9 +79,7 @@ impl Volume<'_> {
         tree::found(tree::remove_directory(self.top(), &turn.join(EXPIRED)))?;
         self.root.remove_marker(&turn.join(MARKER))?;
         // Its agent is at work after all, if something has arrived since.
-        tree::unless(ErrorKind::DirectoryNotEmpty, tree::found(removal()))?
-            .ok_or_else(overtaken)
-            .map(drop)
+        tree::remove_if_empty(self.top(), turn)?.then_some(()).ok_or_else(overtaken)
     }
 
     /// Ends the turn of an agent that has the volume's directory between two renames, if there is one.
