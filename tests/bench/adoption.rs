@@ -8,11 +8,11 @@ use std::{fs, thread};
 use serde_json::json;
 
 use crate::changes::Changes;
-use crate::process::Process;
 use crate::report::Limit;
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, NODES, VOLUMES, api};
 use crate::support::objects::{self, OWNING_NODE};
+use crate::support::process::Process;
 use crate::support::testbed;
 use crate::{Bench, SETTLE, count, crowd};
 

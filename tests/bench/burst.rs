@@ -5,18 +5,19 @@ use std::time::Instant;
 
 use crate::changes::{Changes, has_phase, is};
 use crate::latency::fresh_name;
-use crate::process::Process;
 use crate::report::{Limit, percentiles};
 use crate::subject::{Storage, Subject};
 use crate::support::api::{VOLUMES, api, claims};
 use crate::support::objects;
+use crate::support::process::Process;
 use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
 const CLAIMS: usize = 100;
-/// For local volumes and NFS. The target is 5, and is missed. These keep what has been reached.
+/// For local volumes and NFS. They are looser than the target, which is 5.
 const CPU_MILLISECONDS: [f64; 2] = [7.5, 11.0];
 
 struct Burst {
+    made_seconds: f64,
     bound_seconds: f64,
     deleted_seconds: f64,
     cpu_milliseconds: Option<f64>,
@@ -27,6 +28,11 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     for (storage, kind) in Storage::BOTH {
         let bursts = [subjects.each(|subject| burst(subject, storage))];
         let near = Limit::TimesTheFloor(1.1);
+        report.row(
+            &format!("{kind}: {CLAIMS} claims until all have a PV, s"),
+            &percentiles(&bursts, 50, |burst| burst.made_seconds),
+            Limit::TimesTheFloor(2.5),
+        );
         report.row(
             &format!("{kind}: {CLAIMS} claims until all are Bound, s"),
             &percentiles(&bursts, 50, |burst| burst.bound_seconds),
@@ -65,8 +71,9 @@ fn burst(subject: &Subject, storage: Storage) -> Option<Burst> {
     // Lets the controller manager's rate limit fill up again.
     thread::sleep(SETTLE);
     let (changes, cpu) = (Changes::of(&claims(NAMESPACE)), || subject.process().map(Process::cpu));
-    let (start, before) = (Instant::now(), cpu());
+    let (made, start, before) = (Changes::of(VOLUMES), Instant::now(), cpu());
     let volumes: Vec<_> = names.iter().map(create).collect();
+    let made = made.until_all(&volumes, is("ADDED")) - start;
     let bound = changes.until_all(&names, has_phase("Bound")) - start;
 
     thread::sleep(SETTLE);
@@ -78,6 +85,7 @@ fn burst(subject: &Subject, storage: Storage) -> Option<Burst> {
     thread::sleep(SETTLE);
     let spent = cpu().zip(before).map(|(after, before)| after.saturating_sub(before));
     Some(Burst {
+        made_seconds: made.as_secs_f64(),
         bound_seconds: bound.as_secs_f64(),
         deleted_seconds: deleted.as_secs_f64(),
         cpu_milliseconds: spent.map(|spent| milliseconds(spent) / count(CLAIMS)),

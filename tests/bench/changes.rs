@@ -39,8 +39,8 @@ impl Changes {
     }
 
     /// Those that have arrived by now.
-    pub fn so_far(&self) -> impl Iterator<Item = Value> {
-        self.0.try_iter().map(|(_, change)| change)
+    pub fn so_far(&self) -> impl Iterator<Item = (Instant, Value)> {
+        self.0.try_iter()
     }
 
     #[track_caller]

@@ -6,14 +6,17 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
+use crate::figures::{milliseconds_of, percentile};
 use crate::latency::Driver;
-use crate::process::Process;
-use crate::report::Limit;
-use crate::subject::Subject;
+use crate::report::{Limit, Report, growth};
+use crate::subject::{Subject, Subjects};
+use crate::support::agent::Agent;
 use crate::support::api::{VOLUMES, api, claims};
-use crate::support::control;
+use crate::support::objects::PROVISIONER_KEY;
 use crate::support::objects::{self, FINALIZER, OWNING_NODE, PROVISIONER, merged};
-use crate::{ASKED_OF, Bench, NAMESPACE, NODE, SETTLE};
+use crate::support::process::Process;
+use crate::support::{control, run};
+use crate::{Bench, NAMESPACE, NODE, SETTLE};
 
 const CLAIMS: u32 = 50_000;
 
@@ -21,7 +24,12 @@ pub fn measure(bench: &mut Bench) {
     let pairs = bench.size(5000, 300);
     let Bench { subjects, report, .. } = bench;
     let existing = u32::try_from(api().list(VOLUMES).len()).unwrap();
+    let written =
+        |subjects: &Subjects| subjects.each(|subject| subject.process().map(Process::written_kib));
+    let before = written(subjects);
     fill("other", pairs - existing, on_another_node);
+    let each = growth(&before, &written(subjects), (pairs - existing).into());
+    report.row("Written for each volume that other nodes make in a rush, KiB", &each, Limit::None);
     let driver = Driver::new();
     let peak = |subject: &mut Subject| {
         subject.process()?;
@@ -37,6 +45,20 @@ pub fn measure(bench: &mut Bench) {
         &peaks,
         Limit::AtMost(10.0),
     );
+    time_commands(subjects.holdall(), report, "through the agent");
+    subjects.holdall().stop();
+    time_commands(subjects.holdall(), report, "with no agent");
+    subjects.holdall().start();
+}
+
+fn time_commands(agent: &Agent, report: &mut Report, how: &str) {
+    for command in
+        ["describe claim other-5", "get pools", "get claims", "get volumes", "get orphans"]
+    {
+        let times = (0..3).map(|_| milliseconds_of(|| run(&mut agent.cli(command))));
+        let name = format!("There, `{command}` {how}, ms");
+        report.figure(&name, percentile(times, 50).unwrap(), Limit::None);
+    }
 }
 
 pub fn measure_relist(Bench { subjects, report, .. }: &mut Bench) {
@@ -97,7 +119,7 @@ fn bound_claim(name: &str, node: &str) -> Value {
     let binding = json!({
         "metadata": {"annotations": {
             "pv.kubernetes.io/bind-completed": "yes",
-            ASKED_OF: PROVISIONER,
+            PROVISIONER_KEY: PROVISIONER,
         }},
         "spec": {"volumeName": name},
     });

@@ -5,12 +5,12 @@ use std::{fs, thread};
 
 use crate::changes::Changes;
 use crate::latency::Driver;
-use crate::process::Process;
 use crate::report::Limit;
 use crate::subject::directory;
 use crate::support::agent::Agent;
 use crate::support::api::{NODES, VOLUMES, api, claims};
 use crate::support::audit::Request;
+use crate::support::process::Process;
 use crate::support::{objects, testbed};
 use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
@@ -55,10 +55,13 @@ fn churn(class: &str) -> [f64; 3] {
     let watches = [VOLUMES, &claims(NAMESPACE)].map(Changes::of);
     let (driver, cpu) = (Driver::new(), server.cpu());
     for _ in 0..LIVES {
-        driver.life_on(class, NODE, Duration::from_millis(200));
+        driver.life_on(class, Some(NODE), Duration::from_millis(200));
     }
     let spent = server.cpu().saturating_sub(cpu);
-    let sizes: Vec<_> =
-        watches.iter().flat_map(Changes::so_far).map(|change| change.to_string().len()).collect();
+    let sizes: Vec<_> = watches
+        .iter()
+        .flat_map(Changes::so_far)
+        .map(|(_, change)| change.to_string().len())
+        .collect();
     [count(sizes.len()), count(sizes.iter().sum()), milliseconds(spent)]
 }

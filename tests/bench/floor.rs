@@ -5,11 +5,12 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+use crate::NAMESPACE;
 use crate::subject::directory;
 use crate::support::api::{Api, VOLUMES, api, claims};
+use crate::support::objects::PROVISIONER_KEY;
 use crate::support::objects::SELECTED_NODE;
 use crate::support::{objects, text};
-use crate::{ASKED_OF, NAMESPACE};
 
 pub const PROVISIONER: &str = "example.test/floor";
 
@@ -18,7 +19,7 @@ pub fn start() -> String {
     let (token, path, mut served) = (api().token(&json!({})), directory("floor"), BTreeSet::new());
     react(&token, &claims(NAMESPACE), move |client, claim| {
         // Until the scheduler or the controller manager has looked, an existing volume may fit.
-        let is_due = [SELECTED_NODE, ASKED_OF]
+        let is_due = [SELECTED_NODE, PROVISIONER_KEY]
             .iter()
             .any(|key| claim["metadata"]["annotations"][key].is_string());
         if is_due && served.insert(objects::volume_name(claim)) {

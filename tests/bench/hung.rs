@@ -26,8 +26,10 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
         api().create(&claims(NAMESPACE), &objects::claim(name, &class, NODE));
     }
     let driver = Driver::new();
-    let round = |_| {
-        subjects.all[..2].iter().map(|subject| Some(driver.life(&subject.any_class()))).collect()
+    let round = |round| {
+        subjects.in_turns(round, |index, subject| {
+            (index < 2).then(|| driver.life(&subject.any_class()))
+        })
     };
     let rounds: Vec<_> = (0..SAMPLES).map(round).collect();
     let medians = percentiles(&rounds, 50, |life| life.create);

@@ -3,16 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use crate::process::Process;
+use crate::latency::{Driver, fresh_name};
 use crate::report::{Limit, growth};
-use crate::subject::Subject;
-use crate::support::{testbed, tree};
+use crate::subject::{Subject, directory};
+use crate::support::agent::Agent;
+use crate::support::api::{NODES, api};
+use crate::support::process::Process;
+use crate::support::{objects, testbed, tree};
 use crate::{Bench, count, milliseconds};
 
 /// Room is published at most this often, so the classes are news for that long.
 const CALM: Duration = Duration::from_secs(12);
+
+const PROBED: &str = "probed";
 
 type Total = (&'static str, fn(&Subject, Process) -> f64, Limit);
 
@@ -29,13 +34,16 @@ const TOTALS: [Total; 3] = [
 pub fn measure(bench: &mut Bench) {
     let length = Duration::from_secs(bench.size(600, 10));
     let Bench { subjects, report, .. } = bench;
+    let probed = with_a_volume(&subjects.all[0].any_class());
     thread::sleep(CALM);
     let totals = || {
         TOTALS
             .map(|(_, total, _)| subjects.each(|subject| Some(total(subject, subject.process()?))))
     };
     let (before, files) = (totals(), stamps());
-    thread::sleep(length);
+    let probed_cpu = Process(probed.pid()).cpu();
+    probe(&probed, length);
+    let probed_cpu = Process(probed.pid()).cpu().saturating_sub(probed_cpu);
     let (after, when) = (totals(), format!("in {} idle seconds", length.as_secs()));
     for (index, (name, _, limit)) in TOTALS.into_iter().enumerate() {
         report.row(&format!("{name} {when}"), &growth(&before[index], &after[index], 1.0), limit);
@@ -46,10 +54,36 @@ pub fn measure(bench: &mut Bench) {
     let memory = |kind: fn(Process) -> f64| subjects.each(|subject| subject.process().map(kind));
     report.row("Resident memory, idle, MiB", &memory(Process::resident_mib), Limit::AtMost(6.0));
     report.row("Of that, anonymous", &memory(Process::anonymous_mib), Limit::None);
+    let what = "An agent with a volume and the manifest's probes";
+    report.figure(&format!("{what}: CPU, ms, {when}"), milliseconds(probed_cpu), Limit::None);
+    report.figure(
+        &format!("{what}: resident memory, MiB"),
+        Process(probed.pid()).resident_mib(),
+        Limit::None,
+    );
+}
+
+fn with_a_volume(class: &str) -> Agent {
+    api().create(NODES, &objects::node(PROBED));
+    let agent = Agent::new(PROBED).pool("local", &directory(PROBED)).started();
+    Driver::new().submit(&objects::claim(&fresh_name(), class, PROBED));
+    agent
+}
+
+fn probe(agent: &Agent, length: Duration) {
+    let start = Instant::now();
+    for paths in [&["/readyz", "/healthz"][..], &["/readyz"]].into_iter().cycle() {
+        let Some(left) = length.checked_sub(start.elapsed()) else { break };
+        for path in paths {
+            assert_eq!(agent.get(path).0, 200);
+        }
+        thread::sleep(left.min(Duration::from_secs(30)));
+    }
 }
 
 fn stamps() -> BTreeSet<(PathBuf, SystemTime)> {
-    let paths =
-        ["agents", "pool", "export"].into_iter().flat_map(|name| tree(&testbed("work").join(name)));
+    let paths = ["agents", "pool", "export", PROBED]
+        .into_iter()
+        .flat_map(|name| tree(&testbed("work").join(name)));
     paths.filter_map(|path| Some((path.clone(), path.metadata().ok()?.modified().ok()?))).collect()
 }

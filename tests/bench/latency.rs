@@ -1,4 +1,4 @@
-//! One claim at a time, with its node already chosen.
+//! One claim at a time.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::changes::{Changes, is};
 use crate::report::{Limit, growth, percentiles};
-use crate::subject::Storage;
+use crate::subject::{Storage, Subject};
 use crate::support::api::{VOLUMES, api, claims};
 use crate::support::audit::Request;
 use crate::support::{eventually, objects};
@@ -17,10 +17,44 @@ use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 /// Keeps the controller manager under its limit of 20 requests a second.
 const PAUSE: Duration = Duration::from_millis(300);
 pub const LIMIT: Limit = Limit::TimesTheFloor(1.5);
-/// The target is the same, and is missed. This keeps what has been reached.
+/// Looser than the target, which is the same.
 const NFS_LIMIT: Limit = Limit::TimesTheFloor(2.25);
 /// A peer that takes seconds needs fewer for its median.
 const SLOW_SAMPLES: usize = 15;
+
+struct Case {
+    kind: &'static str,
+    class_of: fn(&Subject) -> Option<String>,
+    /// The one that the claim comes with.
+    node: Option<&'static str>,
+    limit: Limit,
+    request_limit: f64,
+}
+
+const CASES: [Case; 3] = [
+    Case {
+        kind: "local",
+        class_of: |subject| subject.class(Storage::Local),
+        node: Some(NODE),
+        limit: LIMIT,
+        request_limit: 7.0,
+    },
+    Case {
+        kind: "NFS",
+        class_of: |subject| subject.class(Storage::Nfs),
+        node: Some(NODE),
+        limit: NFS_LIMIT,
+        request_limit: 7.0,
+    },
+    // One more request takes the claim, and it may lose once to the controller manager's.
+    Case {
+        kind: "NFS with no node chosen",
+        class_of: Subject::immediate_class,
+        node: None,
+        limit: Limit::None,
+        request_limit: 9.0,
+    },
+];
 
 /// In milliseconds.
 pub struct Life {
@@ -43,10 +77,6 @@ impl Driver {
     }
 
     /// The name of a new claim's volume, and how long it took to appear.
-    pub fn create(&self, class: &str, name: &str, node: &str) -> (String, f64) {
-        self.submit(&objects::claim(name, class, node))
-    }
-
     pub fn submit(&self, claim: &Value) -> (String, f64) {
         let start = Instant::now();
         let claim = api().create(&claims(NAMESPACE), claim);
@@ -67,13 +97,16 @@ impl Driver {
     }
 
     pub fn life(&self, class: &str) -> Life {
-        self.life_on(class, NODE, PAUSE)
+        self.life_on(class, Some(NODE), PAUSE)
     }
 
-    pub fn life_on(&self, class: &str, node: &str, pause: Duration) -> Life {
+    pub fn life_on(&self, class: &str, node: Option<&str>, pause: Duration) -> Life {
         let name = fresh_name();
         thread::sleep(pause);
-        let (volume, create) = self.create(class, &name, node);
+        let (volume, create) = self.submit(&match node {
+            Some(node) => objects::claim(&name, class, node),
+            None => objects::unplaced_claim(&name, class),
+        });
         thread::sleep(pause);
         Life { create, delete: self.delete(&name, &volume) }
     }
@@ -83,33 +116,30 @@ pub fn measure(bench: &mut Bench) {
     let (samples, driver) = (bench.size(40, 3), Driver::new());
     let Bench { subjects, report, .. } = bench;
     subjects.warm_up();
-    for (storage, kind) in Storage::BOTH {
+    for Case { kind, class_of, node, limit, request_limit } in CASES {
         let requests = || {
             thread::sleep(SETTLE);
             subjects.each(|subject| {
-                subject.class(storage)?;
+                class_of(subject)?;
                 Some(count(subject.requests().into_iter().filter(is_for_a_volume).count()))
             })
         };
         let before = requests();
         let mut rounds: Vec<Vec<Option<Life>>> = Vec::new();
-        // Taking turns puts the machine's noise on all sides.
-        for _ in 0..samples {
+        for round in 0..samples {
             let is_done = |index: usize| {
-                rounds.len() >= SLOW_SAMPLES
+                round >= SLOW_SAMPLES
                     && rounds[0][index].as_ref().is_some_and(|life| life.create > 1000.0)
             };
-            let classes = subjects.each(|subject| subject.class(storage)).into_iter().enumerate();
-            let life = |(index, class): (usize, Option<String>)| {
-                Some(driver.life(&class.filter(|_| !is_done(index))?))
-            };
-            rounds.push(classes.map(life).collect());
+            let lives = subjects.in_turns(round, |index, subject| {
+                Some(driver.life_on(&class_of(subject).filter(|_| !is_done(index))?, node, PAUSE))
+            });
+            rounds.push(lives);
         }
         let lives =
             |index: usize| count(rounds.iter().filter(|round| round[index].is_some()).count());
         let all = growth(&before, &requests(), 1.0).into_iter().enumerate();
         let each: Vec<_> = all.map(|(index, all)| Some(all? / lives(index))).collect();
-        let limit = if storage == Storage::Local { LIMIT } else { NFS_LIMIT };
         for (name, figures, limit) in [
             ("claim to PV, median, ms", percentiles(&rounds, 50, |life| life.create), limit),
             ("claim to PV, p95, ms", percentiles(&rounds, 95, |life| life.create), Limit::None),
@@ -118,7 +148,7 @@ pub fn measure(bench: &mut Bench) {
                 percentiles(&rounds, 50, |life| life.delete),
                 Limit::None,
             ),
-            ("API requests for a volume's life", each, Limit::AtMost(7.0)),
+            ("API requests for a volume's life", each, Limit::AtMost(request_limit)),
         ] {
             report.row(&format!("{kind}: {name}"), &figures, limit);
         }

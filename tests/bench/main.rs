@@ -8,6 +8,7 @@ mod adoption;
 mod burst;
 mod changes;
 mod crowd;
+mod figures;
 mod fleet;
 mod floor;
 mod hung;
@@ -15,7 +16,6 @@ mod idle;
 mod latency;
 mod outage;
 mod pods;
-mod process;
 mod purge;
 mod report;
 mod subject;
@@ -34,7 +34,6 @@ use self::subject::{Peer, Subjects};
 const NAMESPACE: &str = "default";
 /// The one with a kubelet.
 const NODE: &str = "node-1";
-const ASKED_OF: &str = "volume.kubernetes.io/storage-provisioner";
 /// Long enough for the events and the bookkeeping that trail an operation.
 const SETTLE: Duration = Duration::from_secs(3);
 

@@ -18,8 +18,8 @@ const ROUNDS: u32 = 9;
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     subjects.warm_up();
     // The scheduler and the kubelet each look once a second, so the rounds start at every part of one.
-    let round = |number| {
-        subjects.each(|subject| {
+    let round = |number: u32| {
+        subjects.in_turns(number as usize, |_, subject| {
             Some(until_running(
                 &subject.class(Storage::Local)?,
                 Duration::from_secs(1) * number / ROUNDS,

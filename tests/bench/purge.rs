@@ -9,7 +9,7 @@ use crate::latency::{Driver, fresh_name};
 use crate::report::Limit;
 use crate::subject::Storage;
 use crate::support::api::{VOLUMES, api};
-use crate::support::{run, text};
+use crate::support::{objects, run, text};
 use crate::{Bench, NODE};
 
 const FILES: u32 = 30_000;
@@ -18,7 +18,8 @@ const NAME_BYTES: usize = 250;
 
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     let (holdall, driver, name) = (&subjects.all[0], Driver::new(), fresh_name());
-    let volume = driver.create(&holdall.class(Storage::Nfs).unwrap(), &name, NODE).0;
+    let volume =
+        driver.submit(&objects::claim(&name, &holdall.class(Storage::Nfs).unwrap(), NODE)).0;
     let source = api().get(&format!("{VOLUMES}/{volume}")).unwrap()["spec"]["nfs"].take();
     let (directory, process) = (Path::new(text(&source["path"])), holdall.process().unwrap());
     fill(directory);

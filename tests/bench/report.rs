@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 use std::{env, fs, thread};
 
-use crate::process::proc_field;
+use crate::figures::{Misses, cell, heading, percentile};
 use crate::support::agent::binary;
 use crate::support::api::api;
+use crate::support::process::proc_field;
 use crate::support::text;
 
 /// What holdall's figure may be.
@@ -21,7 +22,7 @@ pub enum Limit {
 pub struct Report {
     columns: usize,
     is_timed: bool,
-    missed: Vec<String>,
+    misses: Misses,
 }
 
 impl Report {
@@ -36,41 +37,31 @@ impl Report {
             proc_field("meminfo", "MemTotal").unwrap_or_else(unknown),
             fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim(),
         );
-        println!("Kubernetes: {}\n", text(&api().get("/version").unwrap()["gitVersion"]));
+        println!("Kubernetes: {}", text(&api().get("/version").unwrap()["gitVersion"]));
         let names: Vec<_> = subjects.collect();
-        println!(
-            "| | {} | Limit |\n| --- |{}",
-            names.join(" | "),
-            " ---: |".repeat(names.len() + 1)
-        );
-        Self { columns: names.len(), is_timed, missed: Vec::new() }
+        heading(&[&[""], &*names, &["Limit"]].concat());
+        Self { columns: names.len(), is_timed, misses: Misses::default() }
     }
 
     /// `figures` are in the order of the subjects.
     pub fn row(&mut self, name: &str, figures: &[Option<f64>], limit: Limit) {
         let holdall = figures[0].unwrap();
-        let (is_met, limit) = match limit {
-            Limit::AtMost(most) => (holdall <= most, most.to_string()),
-            Limit::Time(most) if self.is_timed => (holdall <= most, most.to_string()),
+        let mut at_most = |figure, most: f64| {
+            self.misses.require(name, figure, most);
+            most.to_string()
+        };
+        let limit = match limit {
+            Limit::AtMost(most) => at_most(holdall, most),
+            Limit::Time(most) if self.is_timed => at_most(holdall, most),
             Limit::TimesTheFloor(most) if self.is_timed => {
                 let ratio = holdall / figures[1].unwrap();
-                (ratio <= most, format!("{most} x floor; it is {ratio:.2}"))
+                format!("{} x floor; it is {ratio:.2}", at_most(ratio, most))
             }
-            _ => (true, String::new()),
+            _ => String::new(),
         };
-        let cell = |column| {
-            let figure: f64 = figures.get(column).copied().flatten()?;
-            Some(format!(
-                "{figure:.*}",
-                if figure < 10.0 { 2 } else { usize::from(figure < 100.0) }
-            ))
-        };
-        let cells: Vec<_> =
-            (0..self.columns).map(|column| cell(column).unwrap_or_default()).collect();
+        let cell = |column| figures.get(column).copied().flatten().map(cell).unwrap_or_default();
+        let cells: Vec<_> = (0..self.columns).map(cell).collect();
         println!("| {name} | {} | {limit} |", cells.join(" | "));
-        if !is_met {
-            self.missed.push(format!("{name}: {holdall:.2}, and the limit is {limit}"));
-        }
     }
 
     /// One that only holdall has.
@@ -79,24 +70,18 @@ impl Report {
     }
 
     pub fn finish(self) -> ExitCode {
-        for target in &self.missed {
-            eprintln!("missed: {target}");
-        }
-        if self.missed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        self.misses.verdict()
     }
 }
 
-/// For each subject, by nearest rank among the rounds.
+/// For each subject, among the rounds.
 pub fn percentiles<T>(
     rounds: &[Vec<Option<T>>],
     rank: usize,
     figure: impl Fn(&T) -> f64,
 ) -> Vec<Option<f64>> {
     let of_subject = |subject: usize| {
-        let mut sorted: Vec<_> =
-            rounds.iter().filter_map(|round| round[subject].as_ref()).map(&figure).collect();
-        sorted.sort_by(f64::total_cmp);
-        sorted.get((sorted.len() * rank).div_ceil(100).checked_sub(1)?).copied()
+        percentile(rounds.iter().filter_map(|round| round[subject].as_ref()).map(&figure), rank)
     };
     (0..rounds[0].len()).map(of_subject).collect()
 }

@@ -1,5 +1,6 @@
 //! The provisioners that are measured: holdall, the floor, and any peers.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -9,14 +10,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::latency::{Driver, fresh_name};
-use crate::process::Process;
 use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, api};
 use crate::support::audit::{self, Request};
 use crate::support::nfs::Server;
+use crate::support::objects::PROVISIONER_KEY;
 use crate::support::objects::{self, PROVISIONER, merged};
+use crate::support::process::Process;
 use crate::support::{run, testbed};
-use crate::{ASKED_OF, NODE, floor};
+use crate::{NODE, floor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
@@ -102,7 +104,7 @@ impl Subject {
     /// A claim that the controller manager has passed on already, for when that is not to be waited for.
     pub fn assigned_claim(&self) -> Value {
         let class = self.classes.iter().flatten().next().expect("it has no class");
-        let asking = json!({"metadata": {"annotations": {ASKED_OF: class["provisioner"]}}});
+        let asking = json!({"metadata": {"annotations": {PROVISIONER_KEY: class["provisioner"]}}});
         merged(objects::claim(&fresh_name(), &self.any_class(), NODE), &asking)
     }
 
@@ -133,13 +135,15 @@ impl Subject {
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        match &self.program {
+        let requests = match &self.program {
             Program::Holdall(agent) => agent.requests(),
             Program::Floor(token) => audit::requests(token),
             Program::Peer(peer) => {
                 audit::matching(&format!("\"system:serviceaccount:{}\"", peer.account))
             }
-        }
+        };
+        assert!(!requests.is_empty(), "the audit log has no request of {}", self.name);
+        requests
     }
 
     /// With no cache, as on a new node.
@@ -212,6 +216,19 @@ impl Subjects {
 
     pub fn each<T>(&self, measure: impl FnMut(&Subject) -> Option<T>) -> Vec<Option<T>> {
         self.all.iter().map(measure).collect()
+    }
+
+    /// Like [`Self::each`], in an order that changes with the round, so that none always follows another's work.
+    pub fn in_turns<T>(
+        &self,
+        round: usize,
+        mut measure: impl FnMut(usize, &Subject) -> Option<T>,
+    ) -> Vec<Option<T>> {
+        let mut order: Vec<_> = self.all.iter().enumerate().collect();
+        fastrand::Rng::with_seed(round as u64).shuffle(&mut order);
+        let figures: BTreeMap<_, _> =
+            order.into_iter().map(|(index, subject)| (index, measure(index, subject))).collect();
+        figures.into_values().collect()
     }
 
     pub fn end_peers(&mut self) {

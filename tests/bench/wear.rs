@@ -8,12 +8,12 @@ use std::thread;
 use std::time::Duration;
 
 use crate::latency::Driver;
-use crate::process::Process;
 use crate::report::Limit;
 use crate::subject::directory;
 use crate::support::agent::Agent;
 use crate::support::api::{NODES, api};
-use crate::support::{objects, run};
+use crate::support::process::Process;
+use crate::support::{make_ext4, objects, run};
 use crate::{Bench, NODE, SETTLE, count, milliseconds};
 
 /// ext4 on a loop device, with nothing left to do in the background.
@@ -23,9 +23,7 @@ impl Disk {
     fn mounted() -> Self {
         let point = directory("card");
         let image = point.with_extension("img");
-        File::create(&image).unwrap().set_len(256 << 20).unwrap();
-        let eager = "lazy_itable_init=0,lazy_journal_init=0";
-        run(Command::new("mkfs.ext4").args(["-q", "-b", "4096", "-E", eager]).arg(&image));
+        make_ext4(&image, 256, &["-b", "4096", "-E", "lazy_itable_init=0,lazy_journal_init=0"]);
         run(Command::new("mount").args(["-o", "loop"]).arg(image).arg(&point));
         Self(point)
     }
@@ -64,10 +62,10 @@ pub fn measure(bench: &mut Bench) {
         agent
     };
     let mut cost = |whose: &str, agent: &Agent, node: &str, pause| {
-        driver.life_on(&class, node, Duration::ZERO);
+        driver.life_on(&class, Some(node), Duration::ZERO);
         let (before, cpu) = (disk.totals(), Process(agent.pid()).cpu());
         for _ in 0..lives {
-            driver.life_on(&class, node, pause);
+            driver.life_on(&class, Some(node), pause);
         }
         let (after, spent) = (disk.totals(), Process(agent.pid()).cpu().saturating_sub(cpu));
         for (what, amount) in [

@@ -3,16 +3,9 @@
 use std::process::{Command, Output};
 
 use crate::harness::*;
-use crate::support::agent::binary;
 
 pub fn holdall(agent: &Agent, arguments: &str) -> Output {
-    let mut command = Command::new(binary());
-    command
-        .args(arguments.split(' '))
-        .arg("--config")
-        .arg(agent.dir.join("config.toml"))
-        .output()
-        .unwrap()
+    agent.cli(arguments).output().unwrap()
 }
 
 /// Runs each reading command for the claim, and returns all that they said on stderr.

@@ -4,7 +4,6 @@ use std::fs;
 
 use crate::harness::*;
 
-/// D1, X1, X6
 #[test]
 fn of_three_released_volumes_only_this_nodes_own_is_deleted() {
     let site = Site::new();
@@ -27,7 +26,6 @@ fn of_three_released_volumes_only_this_nodes_own_is_deleted() {
     }
 }
 
-/// D2, X4
 #[test]
 fn a_bound_volume_stays_across_a_restart() {
     let site = Site::new();
@@ -39,7 +37,6 @@ fn a_bound_volume_stays_across_a_restart() {
     volume.assert_kept();
 }
 
-/// D3, X5
 #[test]
 fn a_released_volume_of_a_retain_class_stays() {
     let site = Site::new();
@@ -56,7 +53,6 @@ fn a_released_volume_of_a_retain_class_stays() {
     volume.assert_data_intact();
 }
 
-/// D4
 #[test]
 fn data_that_cannot_be_destroyed_holds_its_volume_until_it_can() {
     let site = Site::new();
@@ -73,7 +69,6 @@ fn data_that_cannot_be_destroyed_holds_its_volume_until_it_can() {
     site.assert_nothing_leaks();
 }
 
-/// D5
 #[test]
 fn data_stays_for_as_long_as_its_volume_cannot_be_deleted() {
     let site = Site::new();
@@ -115,7 +110,6 @@ fn released_unseen(site: &Site) -> (Agent, Volume) {
     (agent, volume)
 }
 
-/// X2, X3
 #[test]
 fn a_failed_volume_is_kept_with_a_warning() {
     let site = Site::new();
@@ -127,7 +121,6 @@ fn a_failed_volume_is_kept_with_a_warning() {
     volume.assert_kept();
 }
 
-/// X4
 #[test]
 fn a_volume_deleted_before_its_claim_lasts_as_long_as_the_claim() {
     let site = Site::new();

@@ -10,7 +10,6 @@ fn cordon(site: &Site, cordoned: bool) {
     api().patch(&format!("{NODES}/{}", site.name), &json!({"spec": {"unschedulable": cordoned}}));
 }
 
-/// M1
 #[test]
 fn five_agents_racing_for_immediate_claims_make_each_once() {
     let site = Site::new();

@@ -5,7 +5,6 @@ use std::fs;
 use crate::harness::*;
 use crate::support::agent::binary;
 
-/// P1
 #[test]
 fn only_the_claim_of_our_class_gets_a_volume_and_it_is_fully_described() {
     let site = Site::new();
@@ -79,7 +78,6 @@ fn a_new_claim_of_an_old_name_does_not_get_the_old_data() {
     old.assert_kept();
 }
 
-/// P4
 #[test]
 fn storage_that_cannot_be_made_is_reported_and_tried_again() {
     let site = Site::new();
@@ -89,7 +87,6 @@ fn storage_that_cannot_be_made_is_reported_and_tried_again() {
     assert_retried(&site, || drop(fault));
 }
 
-/// P4
 #[test]
 fn a_disk_that_turned_read_only_is_reported_and_tried_again() {
     let site = Site::new();
@@ -109,7 +106,6 @@ fn assert_retried(site: &Site, repair: impl FnOnce()) {
     site.assert_nothing_leaks();
 }
 
-/// P5
 #[test]
 fn storage_outlasts_failed_creates_and_exactly_one_volume_follows() {
     let site = Site::new();
@@ -130,7 +126,6 @@ fn storage_outlasts_failed_creates_and_exactly_one_volume_follows() {
     assert_eq!(failures.count(), 1, "repeats fold into one event");
 }
 
-/// A1
 #[test]
 fn each_access_mode_that_a_directory_serves_is_provisioned() {
     let site = Site::new();
@@ -141,7 +136,6 @@ fn each_access_mode_that_a_directory_serves_is_provisioned() {
     }
 }
 
-/// A1 and A2, for a backend that is not ours.
 #[test]
 fn the_example_backend_serves_the_modes_that_it_declares() {
     let site = Site::new();

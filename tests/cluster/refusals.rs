@@ -16,7 +16,6 @@ pub fn assert_refused(site: &Site, cases: &[(Claim, &str)]) {
     }
 }
 
-/// A2
 #[test]
 fn an_access_mode_that_is_not_served_is_refused_with_both_lists() {
     let site = Site::new();

@@ -2,7 +2,6 @@
 
 use crate::harness::*;
 
-/// P2, S2
 #[test]
 fn a_claim_that_names_a_volume_is_left_alone() {
     let site = Site::new();
@@ -14,7 +13,6 @@ fn a_claim_that_names_a_volume_is_left_alone() {
     site.assert_nothing_made();
 }
 
-/// P3, S3
 #[test]
 fn a_claim_waits_for_its_class_to_appear() {
     let site = Site::new();
@@ -29,7 +27,6 @@ fn a_claim_waits_for_its_class_to_appear() {
     }
 }
 
-/// P6
 #[test]
 fn a_claim_for_another_node_is_ignored_without_complaint() {
     let site = Site::new();
@@ -43,7 +40,6 @@ fn a_claim_for_another_node_is_ignored_without_complaint() {
     }
 }
 
-/// S1
 #[test]
 fn claims_made_before_the_agent_started_are_provisioned() {
     let site = Site::new();
@@ -59,7 +55,6 @@ fn claims_made_before_the_agent_started_are_provisioned() {
     }
 }
 
-/// S4
 #[test]
 fn a_claim_of_another_provisioner_is_left_alone() {
     let site = Site::new();
@@ -70,7 +65,6 @@ fn a_claim_of_another_provisioner_is_left_alone() {
     site.assert_nothing_made();
 }
 
-/// S5
 #[test]
 fn our_name_on_a_claim_is_not_enough_until_its_class_names_us() {
     let site = Site::new();
@@ -93,7 +87,6 @@ fn our_name_on_a_claim_is_not_enough_until_its_class_names_us() {
     assert!(unserved.iter().all(|claim| claim.volume().is_none()));
 }
 
-/// U3, U4
 #[test]
 fn a_claim_is_looked_at_again_when_it_gains_a_class() {
     let site = Site::new();
@@ -109,7 +102,6 @@ fn a_claim_is_looked_at_again_when_it_gains_a_class() {
     }
 }
 
-/// U4
 #[test]
 fn a_claim_is_looked_at_again_when_its_selected_node_changes() {
     let site = Site::new();

@@ -115,6 +115,13 @@ impl Agent {
         self.process = Some(command.env_remove("KUBECONFIG").spawn().unwrap());
     }
 
+    /// A command on its node.
+    pub fn cli(&self, arguments: &str) -> Command {
+        let mut command = Command::new(binary());
+        command.args(arguments.split(' ')).arg("--config").arg(self.dir.join("config.toml"));
+        command
+    }
+
     #[track_caller]
     pub fn start(&mut self) {
         self.spawn();

@@ -6,6 +6,8 @@ pub mod api;
 pub mod audit;
 pub mod nfs;
 pub mod objects;
+#[allow(dead_code, reason = "the benchmarks use the rest")]
+pub mod process;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +29,11 @@ pub fn testbed(path: impl AsRef<Path>) -> PathBuf {
 pub fn control(verb: &str, component: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cluster");
     run(Command::new(script).arg(verb).arg(testbed("")).arg(component));
+}
+
+pub fn make_ext4(image: &Path, mebibytes: u64, options: &[&str]) {
+    fs::File::create(image).unwrap().set_len(mebibytes << 20).unwrap();
+    run(Command::new("mkfs.ext4").arg("-q").args(options).arg(image));
 }
 
 /// Runs a command that must succeed, and returns what it printed.

@@ -7,6 +7,7 @@ pub const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OWNING_NODE: &str = "holdall.internal/node";
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+pub const PROVISIONER_KEY: &str = "volume.kubernetes.io/storage-provisioner";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// Applies a JSON merge patch: objects merge, `null` removes, and anything else replaces.

@@ -6,8 +6,6 @@ use std::time::Duration;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
-use crate::count;
-
 /// What follows `key:` in a file under `/proc`.
 pub fn proc_field(file: &str, key: &str) -> Option<String> {
     let content = fs::read_to_string(format!("/proc/{file}")).ok()?;
@@ -21,7 +19,7 @@ pub struct Process(pub u32);
 impl Process {
     fn number(self, file: &str, key: &str) -> f64 {
         let field = proc_field(&format!("{}/{file}", self.0), key).unwrap();
-        count(field.trim_end_matches(" kB").parse().unwrap())
+        field.trim_end_matches(" kB").parse().unwrap()
     }
 
     pub fn resident_mib(self) -> f64 {

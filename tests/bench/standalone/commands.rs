@@ -8,34 +8,47 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::node::{Agent, Node, claim, finish};
-use crate::table::{Table, heading, medians, milliseconds, row};
+use self::Job::{Capped, Constant, Linear};
+use crate::figures::{Misses, heading, milliseconds_of};
+use crate::node::{Node, claim, finish};
+use crate::process::Process;
+use crate::table::{medians, row};
 
 const RUNS: usize = 21;
 const SIZES: [usize; 3] = [10, 1000, 10_000];
 
-/// Its name, what to run, and whether its job is the same however many volumes there are.
-type Timed = (&'static str, fn(&Node, usize) -> String, bool);
+/// How a command's job grows with the number of volumes.
+#[derive(Clone, Copy)]
+enum Job {
+    Constant,
+    /// Only up to 1,000.
+    Capped,
+    Linear,
+}
 
-const COMMANDS: [Timed; 14] = [
-    ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), true),
-    ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), true),
-    ("`path`", |node, _| node.run("path c5").ok(), true),
-    ("`describe claim`", |node, _| node.run("describe claim c5").ok(), true),
+/// Its name, what to do in a run of that number, and its job.
+type Timed = (&'static str, fn(&Node, usize) -> String, Job);
+
+const COMMANDS: [Timed; 15] = [
+    ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), Constant),
+    ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), Constant),
+    ("`path`", |node, _| node.run("path c5").ok(), Constant),
+    ("`describe claim`", |node, _| node.run("describe claim c5").ok(), Constant),
     (
         "`get` by field",
         |node, _| node.run("get pvc -A --field-selector metadata.name=c5").ok(),
-        true,
+        Constant,
     ),
-    ("`get pools`", |node, _| node.run("get pools").ok(), true),
-    ("`check`", |node, _| node.run("check").ok(), true),
-    ("`export` of an empty volume", |node, _| export(node), true),
-    ("That and `import`", import, true),
-    ("`get events`", |node, _| node.run("get events").ok(), false),
-    ("`get orphans`", |node, _| node.run("get orphans").ok(), false),
-    ("`recover --all` of none", |node, _| finish(node.command("recover --all"), "").stdout, false),
-    ("`get claims`", |node, _| node.run("get claims").ok(), false),
-    ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), false),
+    ("`get pools`", |node, _| node.run("get pools").ok(), Constant),
+    ("`check`", |node, _| node.run("check").ok(), Constant),
+    ("`export` of an empty volume", |node, _| export(node), Constant),
+    ("That, `import`, `apply` and `delete`", import, Constant),
+    ("`get events`", |node, _| node.run("get events").ok(), Capped),
+    ("`get orphans`", |node, _| node.run("get orphans").ok(), Linear),
+    ("`get trash`", |node, _| node.run("get trash").ok(), Linear),
+    ("`recover --all` of none", |node, _| node.run("recover --all").ok(), Linear),
+    ("`get claims`", |node, _| node.run("get claims").ok(), Linear),
+    ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), Linear),
 ];
 
 fn export(node: &Node) -> String {
@@ -43,8 +56,17 @@ fn export(node: &Node) -> String {
 }
 
 fn import(node: &Node, _: usize) -> String {
-    let command = node.command(&format!("import --claim default/copy{}", fastrand::u32(..)));
-    finish(command, &export(node)).ok()
+    finish(node.command("import --claim default/copy"), &export(node)).ok();
+    node.apply(&[claim("copy")]).ok();
+    node.run("delete claim copy").ok()
+}
+
+/// To a new key, from the last one or from none.
+fn rekey(node: &Node, run: usize) -> f64 {
+    let keys: Vec<_> = (0..=run).rev().map(|number| format!("key{number}")).collect();
+    fs::write(node.path(&keys[0]), format!("{run:042}A=")).unwrap();
+    node.configure(&format!("[store.encryption]\nkey_files = {keys:?}"));
+    milliseconds_of(|| node.run("store rekey").ok())
 }
 
 fn scrape(port: u16) {
@@ -58,16 +80,16 @@ fn claims(count: usize) -> Vec<Value> {
     (0..count).map(|number| claim(&format!("c{number}"))).collect()
 }
 
-pub fn measure(table: &mut Table) {
+pub fn measure(misses: &mut Misses) {
     heading(&["Into a new store", "ms"]);
     for (count, runs, limit) in [(1, RUNS, 30.0), (1000, 3, 3000.0)] {
         let (name, claims) = (format!("`apply` of {count}"), claims(count));
         let time = medians(runs, |_| {
             let node = Node::new("");
-            [milliseconds(|| node.apply(&claims).ok())]
+            [milliseconds_of(|| node.apply(&claims).ok())]
         });
         row(&name, &time);
-        table.require(&name, time[0], limit);
+        misses.require(&name, time[0], limit);
     }
 
     let ports =
@@ -77,39 +99,59 @@ pub fn measure(table: &mut Table) {
         node.apply(&claims(SIZES[index])).ok();
         node
     });
-    each_command(table, &nodes, "With no agent");
-    let first_after_a_boot = |node: &Node| {
+    each_command(misses, &nodes, "With no agent");
+    let checking_the_ledger = |node: &Node| {
         File::open(node.path("state/ledger.redb"))
             .unwrap()
             .set_modified(SystemTime::now())
             .unwrap();
-        milliseconds(|| node.run("path c5").ok())
+        milliseconds_of(|| node.run("path c5").ok())
     };
-    row("`path`, first after a boot", &medians(3, |_| nodes.each_ref().map(first_after_a_boot)));
+    row(
+        "`path`, if it must check the whole ledger",
+        &medians(3, |_| nodes.each_ref().map(checking_the_ledger)),
+    );
 
     let agents = nodes.each_ref().map(Node::start_agent);
     // An agent that has just started is still checking every volume.
     thread::sleep(Duration::from_secs(10));
-    let resident_mib = |agent: &Agent| {
-        let pages = fs::read_to_string(format!("/proc/{}/statm", agent.0.id())).unwrap();
-        pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() / 256.0
-    };
-    let memory = agents.each_ref().map(resident_mib);
-    each_command(table, &nodes, "Through the agent");
-    row("A scrape of `/metrics`", &medians(3, |_| ports.map(|port| milliseconds(|| scrape(port)))));
+    let memory = agents.each_ref().map(|agent| Process(agent.0.id()).resident_mib());
+    each_command(misses, &nodes, "Through the agent");
+    let times = medians(3, |_| ports.map(|port| milliseconds_of(|| scrape(port))));
+    judge(misses, "A scrape of `/metrics`", "Through the agent", times, Linear);
     row("The agent's memory before these, MiB", &memory);
+    drop(agents);
+
+    heading(&["With no agent, ms", "10 volumes", "1,000", "10,000"]);
+    let times = medians(3, |run| nodes.each_ref().map(|node| rekey(node, run)));
+    judge(misses, "`store rekey`", "With no agent", times, Linear);
+    let times = nodes.each_ref().map(|node| {
+        fs::remove_dir_all(node.path("state/claims")).unwrap();
+        fs::remove_file(node.path("state/ledger.redb")).unwrap();
+        node.run("get claims").ok();
+        milliseconds_of(|| assert!(node.run("recover --all --dry-run").ok().contains("default/c5")))
+    });
+    judge(misses, "`recover --all --dry-run` of them all", "With no agent", times, Linear);
 }
 
-fn each_command(table: &mut Table, nodes: &[Node; 3], how: &str) {
+fn each_command(misses: &mut Misses, nodes: &[Node; 3], how: &str) {
     heading(&[&format!("{how}, ms"), "10 volumes", "1,000", "10,000"]);
-    for (name, command, is_constant) in COMMANDS {
-        let runs = if is_constant { RUNS } else { 3 };
-        let times =
-            medians(runs, |run| nodes.each_ref().map(|node| milliseconds(|| command(node, run))));
-        row(name, &times);
-        // Twice what the job itself grows by.
-        let (growth, limit) =
-            if is_constant { (times[2] / times[0], 2.0) } else { (times[2] / times[1], 20.0) };
-        table.require(&format!("{how}: the growth of {name}"), growth, limit);
+    for (name, command, job) in COMMANDS {
+        let runs = if matches!(job, Linear) { 3 } else { RUNS };
+        let times = medians(runs, |run| {
+            nodes.each_ref().map(|node| milliseconds_of(|| command(node, run)))
+        });
+        judge(misses, name, how, times, job);
     }
+}
+
+/// It may grow by twice what its job does.
+fn judge(misses: &mut Misses, name: &str, how: &str, times: [f64; 3], job: Job) {
+    row(name, &times);
+    let (growth, limit) = match job {
+        Constant => (times[2] / times[0], 2.0),
+        Capped => (times[2] / times[1], 2.0),
+        Linear => (times[2] / times[1], 20.0),
+    };
+    misses.require(&format!("{how}: the growth of {name}"), growth, limit);
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::figures::{Misses, heading, milliseconds_of};
 use crate::node::{Node, claim, claim_of, with};
-use crate::table::{Table, heading, medians, milliseconds, row};
+use crate::table::{medians, row};
 
 const MAX_MILLISECONDS: f64 = 300.0;
 const MIB: usize = 1 << 20;
@@ -28,7 +29,7 @@ impl Drop for Image<'_> {
     }
 }
 
-pub fn measure(table: &mut Table) {
+pub fn measure(misses: &mut Misses) {
     if !rustix::process::geteuid().is_root() {
         return println!("\nImages were not measured: they need root.");
     }
@@ -38,10 +39,10 @@ pub fn measure(table: &mut Table) {
     for size in ["1Gi", "20Gi"] {
         let time = medians(7, |_| {
             let mut image = None;
-            [milliseconds(|| image = Some(Image::new(&node, size)))]
+            [milliseconds_of(|| image = Some(Image::new(&node, size)))]
         });
         row(size, &time);
-        table.require(&format!("an image of {size}"), time[0], MAX_MILLISECONDS);
+        misses.require(&format!("an image of {size}"), time[0], MAX_MILLISECONDS);
     }
 
     heading(&["Writes, ms", "Image", "Bare disk", "Ratio"]);
@@ -63,7 +64,7 @@ fn write(directory: &Path, syncs: usize, writes: usize, block: &[u8]) -> f64 {
     let path = directory.join("file");
     let mut file = File::create(&path).unwrap();
     rustix::fs::sync();
-    let time = milliseconds(|| {
+    let time = milliseconds_of(|| {
         for _ in 0..syncs {
             (0..writes).for_each(|_| file.write_all(block).unwrap());
             file.sync_data().unwrap();

@@ -6,19 +6,24 @@
 #![allow(clippy::print_stdout)]
 
 mod commands;
+#[path = "../figures.rs"]
+mod figures;
 mod images;
 #[allow(dead_code, reason = "the standalone tests use the rest")]
 #[path = "../../standalone/node.rs"]
 mod node;
+#[allow(dead_code, reason = "the other benchmark uses the rest")]
+#[path = "../../support/process.rs"]
+mod process;
 mod table;
 mod trees;
 
 use std::env;
 use std::process::ExitCode;
 
-use table::Table;
+use figures::Misses;
 
-type Part = (&'static str, fn(&mut Table));
+type Part = (&'static str, fn(&mut Misses));
 
 const PARTS: [Part; 3] =
     [("commands", commands::measure), ("images", images::measure), ("trees", trees::measure)];
@@ -27,11 +32,11 @@ fn main() -> ExitCode {
     let chosen: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let is_known = |name: &String| PARTS.iter().any(|(known, _)| name == known);
     assert!(chosen.iter().all(is_known), "the parts are {:?}", PARTS.map(|(name, _)| name));
-    let mut table = Table::default();
+    let mut misses = Misses::default();
     for (name, measure) in PARTS {
         if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
-            measure(&mut table);
+            measure(&mut misses);
         }
     }
-    table.verdict()
+    misses.verdict()
 }

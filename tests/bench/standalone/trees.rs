@@ -6,10 +6,11 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
+use crate::figures::{Misses, heading, milliseconds_of};
 use crate::node::{Node, claim, with};
-use crate::table::{Table, heading, medians, milliseconds, row};
+use crate::table::{medians, row};
 
-pub fn measure(table: &mut Table) {
+pub fn measure(misses: &mut Misses) {
     for (name, directories, files, bytes) in
         [("One file of 512 MiB", 1, 1, 512 << 20), ("20,000 files of 4 KiB", 100, 200, 4096)]
     {
@@ -27,7 +28,7 @@ pub fn measure(table: &mut Table) {
         for (job, [ours, tools]) in jobs.into_iter().zip(times.as_chunks().0) {
             row(job, &[*ours, *tools, ours / tools]);
         }
-        table.require(&format!("{name}: a clone against cp"), times[0] / times[1], 1.0);
+        misses.require(&format!("{name}: a clone against cp"), times[0] / times[1], 1.0);
     }
 }
 
@@ -50,6 +51,6 @@ fn round(node: &Node, source: &Path) -> [f64; 6] {
     ];
     jobs.map(|job| {
         rustix::fs::sync();
-        milliseconds(job)
+        milliseconds_of(job)
     })
 }

@@ -86,13 +86,6 @@ fn image_claim(site: &Site) -> Claim {
     site.claim_with(&[&of_class(&site.class(&enforced())), &sized("4Mi")])
 }
 
-/// Unmounts a volume's image, as a reboot does.
-fn unmount_image(volume: &Volume) {
-    let mut command = Command::new("umount");
-    command.arg(volume.path.parent().unwrap());
-    eventually("the image to be idle", || command.output().unwrap().status.success());
-}
-
 /// Keeps the agent's state in `directory`.
 fn move_state(agent: &Agent, directory: &Path) {
     fs::create_dir(directory).unwrap();

@@ -83,7 +83,7 @@ fn reflashing_a_node_under_its_old_name() {
     let mut agent = site.agent().started();
     let volumes = [site.claim(), image_claim(&site)].map(|claim| claim.bound());
     agent.kill();
-    unmount_image(&volumes[1]);
+    volumes[1].unmount_image();
     fs::remove_dir_all(agent.dir.join("state")).unwrap();
     api().delete(&format!("{NODES}/{}", site.name));
     api().create(NODES, &objects::node(&site.name));

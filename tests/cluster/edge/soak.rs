@@ -3,22 +3,21 @@
 use std::process::Stdio;
 
 use super::*;
+use crate::support::process::proc_field;
 
 const BATCH: usize = 50;
 
 /// Kibibytes of memory, threads, descriptors, and kibibytes in the state directory.
 fn footprint(pid: u32, state: &Path, counts_events: bool) -> [u64; 4] {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let field = |name| {
-        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        line.split_whitespace().next().unwrap().parse().unwrap()
+        proc_field(&format!("{pid}/status"), name).unwrap().trim_end_matches(" kB").parse().unwrap()
     };
     let files =
         tree(state).into_iter().filter(|path| counts_events || !path.ends_with("events.redb"));
     let files = files.filter_map(|path| path.symlink_metadata().ok());
     let descriptors = entries(format!("/proc/{pid}/fd").as_ref()).len() as u64;
     let stored = files.map(|file| file.len()).sum::<u64>() / 1024;
-    [field("RssAnon:"), field("Threads:"), descriptors, stored]
+    [field("RssAnon"), field("Threads"), descriptors, stored]
 }
 
 fn soak(cycles: usize) {

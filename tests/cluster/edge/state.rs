@@ -27,14 +27,14 @@ fn a_damaged_cache_is_refilled_and_a_damaged_ledger_is_set_aside_and_rebuilt() {
     };
     assert!(!is_reported(&agent));
     agent.stop();
-    unmount_image(&volumes[1]);
+    volumes[1].unmount_image();
     assert!(is_reported(&agent));
     agent.start();
     eventually("the image to be mounted", || volumes[1].path.exists());
     for name in ["cache.redb", "ledger.redb"] {
         for damage in [garble, truncate] {
             agent.kill();
-            unmount_image(&volumes[1]);
+            volumes[1].unmount_image();
             damage(&agent.dir.join("state").join(name));
             agent.start();
             eventually("the image to be mounted", || volumes[1].path.exists());
@@ -55,7 +55,7 @@ fn after_a_rollback_images_are_mounted_with_no_api_and_the_newer_ledger_is_untou
     let mut agent = site.agent().started();
     let volumes = [site.claim(), image_claim(&site)].map(|claim| claim.bound());
     agent.stop();
-    unmount_image(&volumes[1]);
+    volumes[1].unmount_image();
     let read = |agent: &Agent, name| fs::read_to_string(agent.dir.join(name)).unwrap();
     let plate = read(&agent, "state/store.json").replace(r#""format":1"#, r#""format":2"#);
     agent.write("state/store.json", plate);

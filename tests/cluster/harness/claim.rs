@@ -152,6 +152,13 @@ impl Volume {
         text(&self.object["metadata"]["annotations"][objects::OWNING_NODE])
     }
 
+    /// As a reboot does.
+    pub fn unmount_image(&self) {
+        let mut command = std::process::Command::new("umount");
+        command.arg(self.path.parent().unwrap());
+        eventually("the image to be idle", || command.output().unwrap().status.success());
+    }
+
     pub fn set_policy(&self, policy: &str) {
         api().patch(&self.url, &json!({"spec": {"persistentVolumeReclaimPolicy": policy}}));
     }

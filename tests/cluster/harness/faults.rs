@@ -109,8 +109,7 @@ impl Disk {
     pub fn at(site: &Site, point: &Path, mebibytes: u64) -> Self {
         let disk = Self { image: site.dir.join(site.fresh_name() + ".img"), point: point.into() };
         fs::create_dir_all(point).unwrap();
-        File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
-        run(Command::new("mkfs.ext4").arg("-q").arg(&disk.image));
+        crate::support::make_ext4(&disk.image, mebibytes, &[]);
         disk.mount();
         disk
     }

@@ -11,11 +11,12 @@ pub use self::faults::{Disk, Stopped, Undo, deny, immutable};
 pub use self::site::{Pool, Site};
 pub use crate::support::agent::Agent;
 pub use crate::support::api::{CLASSES, NAMESPACES, NODES, VOLUMES, api};
-pub use crate::support::objects::{self, HOSTNAME, PROVISIONER, SELECTED_NODE, merged};
+pub use crate::support::objects::{
+    self, HOSTNAME, PROVISIONER, PROVISIONER_KEY, SELECTED_NODE, merged,
+};
 pub use crate::support::{PATIENCE, entries, eventually, run, testbed, text, tree, within};
 
 pub const FOREIGN: &str = "example.test/other";
-pub const PROVISIONER_KEY: &str = "volume.kubernetes.io/storage-provisioner";
 pub const BETA_PROVISIONER_KEY: &str = "volume.beta.kubernetes.io/storage-provisioner";
 pub const BETA_CLASS_KEY: &str = "volume.beta.kubernetes.io/storage-class";
 

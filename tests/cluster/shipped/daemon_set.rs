@@ -43,8 +43,7 @@ fn serve_from_a_disk_that_is_mounted_late(install: &Install, mount: &Path) {
     claim.failure("nothing is mounted");
     assert!(!path.exists());
 
-    fs::File::create(&disk).unwrap().set_len(32 << 20).unwrap();
-    run(Command::new("mkfs.ext4").arg("-q").arg(&disk));
+    crate::support::make_ext4(&disk, 32, &[]);
     run(Command::new("mount").args(["--mkdir", "-o", "loop"]).args([&disk, mount]));
     let _unmount = Undo::new(|| drop(Command::new("umount").arg(mount).status()));
     assert!(install.tell_the_story(&claim).starts_with(path));

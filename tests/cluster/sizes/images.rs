@@ -14,12 +14,6 @@ fn image_volume(site: &Site, size: &str) -> Volume {
     site.claim_with(&[&of_class(&site.class(&enforced())), &sized(size)]).bound()
 }
 
-fn unmount(volume: &Volume) {
-    let mut command = Command::new("umount");
-    command.arg(volume.path.parent().unwrap());
-    eventually("the image to be idle", || command.output().unwrap().status.success());
-}
-
 #[test]
 fn an_image_starts_empty_stops_at_its_size_and_keeps_its_room() {
     let site = Site::new();
@@ -76,7 +70,7 @@ fn after_a_reboot_an_image_fails_closed_and_is_mounted_again_with_no_api() {
     agent.stop();
     agent.start();
     agent.kill();
-    unmount(&rebooted);
+    rebooted.unmount_image();
     assert!(!rebooted.path.exists() && devices(&image_of(&rebooted)).is_empty());
 
     let good = fs::read_to_string(agent.dir.join("kubeconfig")).unwrap();
@@ -89,7 +83,7 @@ fn after_a_reboot_an_image_fails_closed_and_is_mounted_again_with_no_api() {
     assert_eq!((agent.get("/readyz").0, devices(&image_of(&untouched))), (503, attachment));
 
     agent.stop();
-    unmount(&rebooted);
+    rebooted.unmount_image();
     let printed = holdall(&agent, &format!("path {} -n {}", rebooted.claim.name(), site.name));
     assert!(printed.status.success(), "{printed:?}");
     rebooted.assert_data_intact();
@@ -102,7 +96,7 @@ fn an_image_that_a_pod_still_holds_is_not_attached_twice_and_not_deleted() {
     let volume = image_volume(&site, "16Mi");
     let (pod, attachment) = (mounted_for_a_pod(&site, &volume.path), devices(&image_of(&volume)));
     agent.kill();
-    unmount(&volume);
+    volume.unmount_image();
     agent.start();
     eventually("the mount", || volume.path.exists());
     assert_eq!(devices(&image_of(&volume)), attachment);
@@ -124,7 +118,7 @@ fn a_damaged_image_is_reported_and_never_formatted_again() {
     let mut agent = site.agent().started();
     let volume = image_volume(&site, "16Mi");
     agent.stop();
-    unmount(&volume);
+    volume.unmount_image();
     File::options().write(true).open(image_of(&volume)).unwrap().write_all(&[0; 4096]).unwrap();
     let before = fs::read(image_of(&volume)).unwrap();
 

@@ -10,7 +10,6 @@ fn plans(agent: &Agent) -> u64 {
     agent.metric("holdall_plans_total").unwrap()
 }
 
-/// U1
 #[test]
 fn an_update_to_an_annotation_that_is_not_read_plans_nothing() {
     const UPDATES: u64 = 40;
@@ -32,7 +31,6 @@ fn an_update_to_an_annotation_that_is_not_read_plans_nothing() {
     assert!((1..UPDATES).contains(&spent), "{spent} plans");
 }
 
-/// U2
 #[test]
 fn listing_a_settled_cluster_again_writes_nothing() {
     let site = Site::alone();

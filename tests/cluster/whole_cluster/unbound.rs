@@ -2,7 +2,6 @@
 
 use crate::harness::*;
 
-/// S1, S5, S6
 #[test]
 fn the_provisioner_annotations_decide_and_the_newer_key_wins() {
     let site = Site::alone();
@@ -71,7 +70,6 @@ fn a_volume_deleted_before_it_ever_bound_is_published_again_with_its_storage() {
     site.assert_nothing_leaks();
 }
 
-/// X1
 #[test]
 fn a_volume_marked_released_is_kept_while_its_claim_lives() {
     let site = Site::alone();
