@@ -8,6 +8,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OWNING_NODE: &str = "holdall.internal/node";
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 pub const PROVISIONER_KEY: &str = "volume.kubernetes.io/storage-provisioner";
+pub const BETA_PROVISIONER_KEY: &str = "volume.beta.kubernetes.io/storage-provisioner";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// Applies a JSON merge patch: objects merge, `null` removes, and anything else replaces.

@@ -12,12 +12,11 @@ pub use self::site::{Pool, Site};
 pub use crate::support::agent::Agent;
 pub use crate::support::api::{CLASSES, NAMESPACES, NODES, VOLUMES, api};
 pub use crate::support::objects::{
-    self, HOSTNAME, PROVISIONER, PROVISIONER_KEY, SELECTED_NODE, merged,
+    self, BETA_PROVISIONER_KEY, HOSTNAME, PROVISIONER, PROVISIONER_KEY, SELECTED_NODE, merged,
 };
 pub use crate::support::{PATIENCE, entries, eventually, run, testbed, text, tree, within};
 
 pub const FOREIGN: &str = "example.test/other";
-pub const BETA_PROVISIONER_KEY: &str = "volume.beta.kubernetes.io/storage-provisioner";
 pub const BETA_CLASS_KEY: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// The two ways for a claim to name its class: the field, and the old annotation.
