@@ -165,7 +165,7 @@ fn leftovers(
         heap.has(found) && (names.is_empty() || names.contains(&found.record.name().as_str()))
     };
     Ok(session
-        .leftovers()?
+        .leftovers(names)?
         .into_iter()
         .filter(is_wanted)
         .map(|found| Item::Leftover(kind, Box::new(found)))

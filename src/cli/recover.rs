@@ -86,7 +86,7 @@ fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>>
         };
         return named.into_iter().map(own).collect();
     }
-    let mut all = session.leftovers()?;
+    let mut all = session.leftovers(&[])?;
     all.retain(|found| !found.is_trash);
     let foreign = all.extract_if(.., |found| found.check_cluster(from).is_err()).count();
     if foreign > 0 {

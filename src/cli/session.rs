@@ -112,9 +112,11 @@ impl Session<'_> {
         self.objects(Query::one(key))?.pop().ok_or_else(|| self.not_found(key).into())
     }
 
-    pub fn leftovers(&self) -> Result<Vec<Leftover>> {
+    /// All of them or, with names, at least those.
+    pub fn leftovers(&self, names: &[&str]) -> Result<Vec<Leftover>> {
+        let names = names.iter().map(|name| (*name).to_owned()).collect();
         let found = |reply| if let Reply::Leftover(found) = reply { Some(*found) } else { None };
-        Ok(self.ask(Request::Leftovers)?.into_iter().filter_map(found).collect())
+        Ok(self.ask(Request::Leftovers(names))?.into_iter().filter_map(found).collect())
     }
 
     /// For each name, the leftover that `counts`, or that there is no such `what`.
@@ -124,7 +126,7 @@ impl Session<'_> {
         names: &[&str],
         counts: impl Fn(&Leftover) -> bool,
     ) -> Result<Vec<Result<Leftover>>> {
-        let mut all = self.leftovers()?;
+        let mut all = self.leftovers(names)?;
         let take = |name: &&str| {
             let position =
                 all.iter().position(|found| found.record.name().as_str() == *name && counts(found));

@@ -1,5 +1,6 @@
 //! What commands ask, and what they are told.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,8 +24,8 @@ pub trait Counter {
 pub enum Request {
     About,
     List(Query),
-    /// Orphans, and what is in the trash.
-    Leftovers,
+    /// Orphans, and what is in the trash: all of them or, with names, at least those.
+    Leftovers(BTreeSet<String>),
     Standing(ObjectKey),
     /// The same, once its image is mounted.
     Ready(ObjectKey),

@@ -1,6 +1,6 @@
 //! Data that has no PV: listing, recovering and destroying it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::read::status;
@@ -17,12 +17,14 @@ use crate::store::index::{VOLUMES_BY_CLAIM, VOLUMES_BY_PATH, path_value};
 
 impl Desk {
     /// From the ledger and, since that may be new or the agent may never have run, from the markers.
-    pub(super) fn leftovers(&self, each: Replies<'_>) -> Result<()> {
-        let volumes: BTreeMap<_, _> = self
-            .all::<Volume>(&Query::all(Kind::Volume))?
-            .into_iter()
-            .map(|volume| (volume.meta.name.clone(), volume))
-            .collect();
+    fn candidates(&self, names: &BTreeSet<String>) -> Result<(Vec<Volume>, Vec<Record>)> {
+        let named =
+            names.iter().map(|name| self.record(name)).collect::<Result<Option<Vec<_>>>>()?;
+        if let Some(records) = named.filter(|records| !records.is_empty()) {
+            let volumes = names.iter().filter_map(|name| self.find("", name).transpose());
+            return Ok((volumes.collect::<Result<_>>()?, records));
+        }
+        let volumes = self.all(&Query::all(Kind::Volume))?;
         let mut records = self
             .ledger
             .read(|ledger| ledger.rows::<Record>(None).collect::<crate::store::Result<Vec<_>>>())?;
@@ -31,6 +33,13 @@ impl Desk {
                 .into_iter()
                 .filter(|found| !matches!(self.record(found.name().as_str()), Ok(Some(_)))),
         );
+        Ok((volumes, records))
+    }
+
+    pub(super) fn leftovers(&self, names: &BTreeSet<String>, each: Replies<'_>) -> Result<()> {
+        let (volumes, records) = self.candidates(names)?;
+        let volumes: BTreeMap<_, _> =
+            volumes.into_iter().map(|volume| (volume.meta.name.clone(), volume)).collect();
         let cluster = self.cluster();
         for record in records {
             let is_shared = record.export.is_some()

@@ -52,7 +52,7 @@ impl Counter for Desk {
         let answered = match request {
             Request::About => self.about().map(Reply::About).map(each),
             Request::List(query) => self.list(&query, each),
-            Request::Leftovers => self.leftovers(each),
+            Request::Leftovers(names) => self.leftovers(&names, each),
             Request::Recover(record, claim) => self.recover(record, claim),
             Request::Allot(claim) => self.allot(*claim, each),
             Request::Usage(volumes, patience) => self.usage(&volumes, patience, each),

@@ -29,7 +29,7 @@ enum Job {
 /// Its name, what to do in a run of that number, and its job.
 type Timed = (&'static str, fn(&Node, usize) -> String, Job);
 
-const COMMANDS: [Timed; 15] = [
+const COMMANDS: [Timed; 16] = [
     ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), Constant),
     ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), Constant),
     ("`path`", |node, _| node.run("path c5").ok(), Constant),
@@ -42,7 +42,8 @@ const COMMANDS: [Timed; 15] = [
     ("`get pools`", |node, _| node.run("get pools").ok(), Constant),
     ("`check`", |node, _| node.run("check").ok(), Constant),
     ("`export` of an empty volume", |node, _| export(node), Constant),
-    ("That, `import`, `apply` and `delete`", import, Constant),
+    ("That and `import`", import, Constant),
+    ("`delete` of its PV, and then of the orphan", discard_import, Constant),
     ("`get events`", |node, _| node.run("get events").ok(), Capped),
     ("`get orphans`", |node, _| node.run("get orphans").ok(), Linear),
     ("`get trash`", |node, _| node.run("get trash").ok(), Linear),
@@ -55,10 +56,18 @@ fn export(node: &Node) -> String {
     node.run("export c5").ok()
 }
 
-fn import(node: &Node, _: usize) -> String {
-    finish(node.command("import --claim default/copy"), &export(node)).ok();
-    node.apply(&[claim("copy")]).ok();
-    node.run("delete claim copy").ok()
+fn import(node: &Node, run: usize) -> String {
+    let said =
+        finish(node.command(&format!("import --claim default/copy{run}")), &export(node)).ok();
+    fs::write(node.path(&format!("import{run}")), &said).unwrap();
+    said
+}
+
+fn discard_import(node: &Node, run: usize) -> String {
+    let said = fs::read_to_string(node.path(&format!("import{run}"))).unwrap();
+    let name = said.split(['/', ' ']).nth(1).unwrap();
+    node.run(&format!("delete volume {name}")).ok();
+    node.run(&format!("delete orphan {name}")).ok()
 }
 
 /// To a new key, from the last one or from none.
