@@ -40,6 +40,7 @@ pub struct Store {
     #[cfg(test)]
     pub syncs: AtomicUsize,
     is_closed: AtomicBool,
+    /// Any failure may have come from damage.
     has_failed: AtomicBool,
     /// Whether the database is a copy in memory, because the file's disk takes no writes.
     is_stranded: AtomicBool,
@@ -62,7 +63,7 @@ impl Store {
 
     /// For reading, since even opening a file for writing takes several syncs.
     fn copy_of(path: &Path, keyring: &Keyring, check: Check) -> Result<Self> {
-        let database = Some(Arc::new(file::open_copy(Some(path), check)?)).into();
+        let database = Some(Arc::new(file::open_copy(path, check)?)).into();
         Self { database, original: Some(path.to_owned()), ..Self::in_memory() }
             .unlocked(path, keyring)
     }
@@ -213,6 +214,7 @@ impl Store {
         let result = change(&writer);
         let entries = if result.is_ok() { writer.changed_entries() } else { 0 };
         drop(tables);
+        self.has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
         let finished = match refusal.filter(|_| entries > 0) {
             Some(refusal) => Err(refusal),
             None => self.finish(transaction, commit, entries).inspect_err(note),
@@ -282,9 +284,8 @@ impl Store {
     }
 
     fn note(&self, error: &StoreError) {
-        let has_failed = matches!(error, StoreError::Database(_));
-        self.has_failed.fetch_or(has_failed, Ordering::Relaxed);
-        if has_failed && self.path.is_some() && !self.is_stranded() {
+        self.has_failed.store(true, Ordering::Relaxed);
+        if matches!(error, StoreError::Database(_)) && self.path.is_some() && !self.is_stranded() {
             let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
             *slot = None;
             self.strand_after(error);
@@ -301,7 +302,7 @@ impl Store {
     }
 
     fn connect(&self, check: Check) -> Result<Database> {
-        let copy = || file::open_copy(self.path(), Check::Whole);
+        let copy = || file::open_in_memory(self.path());
         match self.path().filter(|_| !self.is_stranded()).map(|path| file::open(path, check)) {
             Some(Err(error)) if self.strand_after(&error) => copy(),
             Some(opened) => opened,

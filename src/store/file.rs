@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use redb::backends::{FileBackend, InMemoryBackend};
-use redb::{Builder, Database, Durability, ReadableDatabase, ReadableTable, TableHandle};
+use redb::{
+    Builder, Database, Durability, ReadableDatabase, ReadableTable, StorageBackend, TableHandle,
+};
 
 use super::overlay::Overlay;
 use super::tables::definition;
@@ -47,16 +49,30 @@ pub fn open(path: &Path, check: Check) -> Result<Database> {
     Ok(database)
 }
 
-/// What the file at `path` held at its last sync. With no path or no file it is empty.
-pub fn open_copy(path: Option<&Path>, check: Check) -> Result<Database> {
-    let name = path.unwrap_or("memory".as_ref());
-    match path.filter(|path| !matches!(path.try_exists(), Ok(false))) {
-        Some(path) => builder(check).create_with_backend(
-            File::open(path).and_then(Overlay::over).map_err(StoreError::opening(path))?,
-        ),
-        None => builder(check).create_with_backend(InMemoryBackend::new()),
+/// What the file at `path` held at its last sync, read as it is needed. With no file it is empty.
+pub fn open_copy(path: &Path, check: Check) -> Result<Database> {
+    if matches!(path.try_exists(), Ok(false)) {
+        return open_in_memory(None);
     }
-    .map_err(|error| explain(name, error.into()))
+    let overlay = File::open(path).and_then(Overlay::over).map_err(StoreError::opening(path))?;
+    builder(check).create_with_backend(overlay).map_err(|error| explain(path, error.into()))
+}
+
+/// The same, read at once: a disk that has stopped taking writes may soon fail reads too.
+pub fn open_in_memory(path: Option<&Path>) -> Result<Database> {
+    let (backend, name) = (InMemoryBackend::new(), path.unwrap_or("memory".as_ref()));
+    let load = |path| {
+        let bytes = fs::read(path)?;
+        backend
+            .set_len(bytes.len() as u64)
+            .and_then(|()| backend.write(0, &bytes))
+            .map_err(io::Error::other)
+    };
+    path.filter(|path| !matches!(path.try_exists(), Ok(false)))
+        .map(load)
+        .transpose()
+        .map_err(StoreError::opening(name))?;
+    builder(Check::Whole).create_with_backend(backend).map_err(|error| explain(name, error.into()))
 }
 
 /// Puts the file that `write` makes in place of `path`. A power cut leaves the old one or the new one.

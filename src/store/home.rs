@@ -172,10 +172,9 @@ impl Home {
 
 impl Drop for Home {
     fn drop(&mut self) {
-        [&self.events, &self.ledger]
-            .into_iter()
-            .filter_map(|store| store.close())
-            .for_each(stamp::leave);
+        let sound = [&self.events, &self.ledger].map(|store| store.close());
+        // Without the lock, a file may have changed since it was checked.
+        sound.into_iter().flatten().filter(|_| self.lock.is_some()).for_each(stamp::leave);
     }
 }
 
