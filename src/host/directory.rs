@@ -152,6 +152,10 @@ impl Directory for LocalDirectory {
         }))
     }
 
+    fn sync_file(&self, name: &OsStr) -> io::Result<()> {
+        Ok(fs::fsync(self.open_entry(name, OFlags::NONBLOCK, Mode::empty())?)?)
+    }
+
     fn remove_file(&self, name: &OsStr) -> io::Result<()> {
         Ok(fs::unlinkat(&self.0, component(name)?, AtFlags::empty())?)
     }

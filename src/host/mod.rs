@@ -86,6 +86,11 @@ pub trait Directory {
         Ok(Box::new(|| Ok(())))
     }
 
+    /// Makes a file's contents survive a power cut, if whoever started it may not have waited.
+    fn sync_file(&self, _name: &OsStr) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Removes anything but a directory, which fails with [`io::ErrorKind::IsADirectory`].
     fn remove_file(&self, name: &OsStr) -> io::Result<()>;
 

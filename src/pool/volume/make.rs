@@ -157,7 +157,9 @@ impl Volume<'_> {
         };
         // Only a marker that has just been created brings its own sync.
         if !matches!(standing, Standing::Unmarked { is_torn: false }) {
-            self.sync_parents(&[path])?;
+            tree::at(self.top(), path, |parent, name| {
+                parent.sync_file(name).and_then(|()| parent.sync())
+            })?;
         }
         self.end_other_turns()?;
         Ok(Ok((project, syncing)))
