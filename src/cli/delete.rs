@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::input::read_manifests;
 use super::output::{note, printable};
+use super::session::Session;
 use super::target::{self, Heap, Namespace, Subject, short_name};
 use super::{Context, Failure, Result, conclude};
 use crate::api::embedded::FROM_CONFIG;
@@ -125,14 +126,18 @@ fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<Object
 }
 
 fn destroy(context: &Context<'_>, heap: Heap, names: &[&str], arguments: &Arguments) -> Result {
-    if let Err(missing) = require_store(context) {
-        return if arguments.ignore_not_found { Ok(()) } else { Err(missing) };
-    }
-    context.session(Intent::Write, |session| {
+    let choose = |session: &Session<'_>| {
         let named = session.heap_named(heap, names)?.into_iter();
-        let chosen = named
+        named
             .filter(|found| found.is_ok() || !arguments.ignore_not_found)
-            .collect::<Result<Vec<_>>>()?;
+            .collect::<Result<Vec<_>>>()
+    };
+    if context.rehearse(choose)?.is_some_and(|chosen| chosen.is_empty()) {
+        return Ok(());
+    }
+    require_store(context)?;
+    context.session(Intent::Write, |session| {
+        let chosen = choose(session)?;
         chosen
             .iter()
             .try_for_each(|found| found.check_cluster(arguments.from_cluster.as_deref()))?;

@@ -14,7 +14,7 @@ use crate::host::random_id;
 use crate::model::{AccessMode, Claim, ClaimRef, Class, Kind, Meta, Quantity, Record};
 use crate::pool::stream::{self, Label};
 use crate::service;
-use crate::store::{Home, Intent};
+use crate::store::Intent;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,10 +41,7 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     let (label, start) = stream::peek_label(&mut input)
         .map_err(|error| format!("cannot read the stream: {error}"))?;
     let wanted = |session: &Session<'_>| claim_for(session, arguments, label.as_ref());
-    // A mistake must not be what makes a store, and so decides a node's mode.
-    if !Home::was_made(&context.config) {
-        context.session(Intent::Read, wanted)?;
-    }
+    context.rehearse(wanted)?;
     let record = context.session(Intent::Write, |session| allot(session, wanted(session)?))?;
     // With the store let go, since this may take hours.
     let input = Cell::new(Some(BufReader::with_capacity(1 << 17, start.chain(input))));

@@ -10,7 +10,7 @@ use super::{Context, Failure, Result, conclude};
 use crate::api::Query;
 use crate::control::protocol::{Leftover, Request};
 use crate::model::{Claim, ClaimRef, Stage};
-use crate::store::{Home, Intent};
+use crate::store::Intent;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,9 +35,9 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     if arguments.claim.is_some() && arguments.names.len() > 1 {
         return Err(Failure::Usage("--claim is for one volume".to_owned()));
     }
-    // A mistake must not be what makes a store, and so decides a node's mode.
-    if !Home::was_made(&context.config)
-        && context.session(Intent::Read, |session| choose(session, arguments))?.is_empty()
+    if context
+        .rehearse(|session| choose(session, arguments))?
+        .is_some_and(|chosen| chosen.is_empty())
     {
         return Ok(());
     }

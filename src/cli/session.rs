@@ -13,7 +13,7 @@ use crate::control::protocol::{About, Counter, Leftover, Place, Reply, Request};
 use crate::model::{Mode, Object, ObjectKey, Typed, Usage};
 use crate::pool::Drivers;
 use crate::service;
-use crate::store::Intent;
+use crate::store::{Home, Intent};
 
 pub struct Context<'a> {
     pub config: Config,
@@ -56,6 +56,11 @@ impl Context<'_> {
                 has_said_stale: Cell::new(false),
             })
         })?
+    }
+
+    /// Tries `work` first if there is no store yet. A mistake must not make one, and so decide a node's mode.
+    pub fn rehearse<T>(&self, work: impl FnOnce(&Session<'_>) -> Result<T>) -> Result<Option<T>> {
+        (!Home::was_made(&self.config)).then(|| self.session(Intent::Read, work)).transpose()
     }
 
     /// For a command that writes objects, which in a cluster are not holdall's to write.
