@@ -28,8 +28,11 @@ impl Desk {
             let named = pools.iter().find(|pool| pool.id.as_ref() == id);
             let index =
                 named.and_then(|pool| views.iter().position(|view| view.name == pool.meta.name));
-            let index = index.or_else(|| self.locator.moved_to(record));
-            index.map_or_else(|| self.backends.holding(record), |index| self.backends.get(index))
+            let get = |index| self.backends.get(index);
+            index
+                .and_then(get)
+                .or_else(|| self.backends.holding(record))
+                .or_else(|| get(self.locator.moved_to(record)?))
         })
     }
 
