@@ -28,6 +28,7 @@ pub fn measure(bench: &mut Bench) {
         |subjects: &Subjects| subjects.each(|subject| subject.process().map(Process::written_kib));
     let before = written(subjects);
     fill("other", pairs - existing, on_another_node);
+    thread::sleep(SETTLE);
     let each = growth(&before, &written(subjects), (pairs - existing).into());
     report.row("Written for each volume that other nodes make in a rush, KiB", &each, Limit::None);
     let driver = Driver::new();

@@ -8,7 +8,7 @@ pub struct Misses(Vec<String>);
 
 impl Misses {
     pub fn require(&mut self, what: &str, figure: f64, limit: f64) {
-        if figure > limit {
+        if figure > limit || figure.is_nan() {
             self.0.push(format!("{what}: {figure:.2}, and the limit is {limit}"));
         }
     }

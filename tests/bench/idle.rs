@@ -34,7 +34,11 @@ const TOTALS: [Total; 3] = [
 pub fn measure(bench: &mut Bench) {
     let length = Duration::from_secs(bench.size(600, 10));
     let Bench { subjects, report, .. } = bench;
-    let probed = with_a_volume(&subjects.all[0].any_class());
+    api().create(NODES, &objects::node(PROBED));
+    let (probed, claim) =
+        (Agent::new(PROBED).pool("local", &directory(PROBED)).started(), fresh_name());
+    let (volume, _) =
+        Driver::new().submit(&objects::claim(&claim, &subjects.all[0].any_class(), PROBED));
     thread::sleep(CALM);
     let totals = || {
         TOTALS
@@ -61,13 +65,8 @@ pub fn measure(bench: &mut Bench) {
         Process(probed.pid()).resident_mib(),
         Limit::None,
     );
-}
-
-fn with_a_volume(class: &str) -> Agent {
-    api().create(NODES, &objects::node(PROBED));
-    let agent = Agent::new(PROBED).pool("local", &directory(PROBED)).started();
-    Driver::new().submit(&objects::claim(&fresh_name(), class, PROBED));
-    agent
+    // A node that owns a volume would get its turn at later claims.
+    Driver::new().delete(&claim, &volume);
 }
 
 fn probe(agent: &Agent, length: Duration) {

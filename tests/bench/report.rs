@@ -45,7 +45,7 @@ impl Report {
 
     /// `figures` are in the order of the subjects.
     pub fn row(&mut self, name: &str, figures: &[Option<f64>], limit: Limit) {
-        let holdall = figures[0].unwrap();
+        let holdall = figures[0].unwrap_or(f64::NAN);
         let mut at_most = |figure, most: f64| {
             self.misses.require(name, figure, most);
             most.to_string()
