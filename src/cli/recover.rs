@@ -35,15 +35,16 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     if arguments.claim.is_some() && arguments.names.len() > 1 {
         return Err(Failure::Usage("--claim is for one volume".to_owned()));
     }
-    if context
-        .rehearse(|session| choose(session, arguments))?
-        .is_some_and(|chosen| chosen.is_empty())
+    if let Some((chosen, remarks)) = context.rehearse(|session| choose(session, arguments))?
+        && chosen.is_empty()
     {
+        remarks.iter().for_each(note);
         return Ok(());
     }
     let (mut report, mut problems) = (String::new(), Vec::new());
     context.session(if arguments.dry_run { Intent::Read } else { Intent::Write }, |session| {
-        let chosen = choose(session, arguments)?;
+        let (chosen, remarks) = choose(session, arguments)?;
+        remarks.iter().for_each(note);
         let mut namesakes = BTreeMap::<_, BTreeSet<_>>::new();
         for Leftover { record, .. } in &chosen {
             namesakes.entry(record.spec.claim.key()).or_default().insert(record.name());
@@ -73,7 +74,8 @@ pub fn run(context: &Context<'_>, arguments: &Arguments) -> Result {
     conclude(&report, problems)
 }
 
-fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>> {
+/// The volumes, and what the user should be told of the choice.
+fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<(Vec<Leftover>, Vec<String>)> {
     let from = arguments.from_cluster.as_deref();
     if !arguments.all {
         // As `get -o name` prints them.
@@ -84,13 +86,13 @@ fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>>
         let own = |found: Result<Leftover>| {
             found.and_then(|found| Ok(found.check_cluster(from).map(|()| found)?))
         };
-        return named.into_iter().map(own).collect();
+        return Ok((named.into_iter().map(own).collect::<Result<_>>()?, Vec::new()));
     }
-    let mut all = session.leftovers(&[])?;
+    let (mut all, mut remarks) = (session.leftovers(&[])?, Vec::new());
     all.retain(|found| !found.is_trash);
     let foreign = all.extract_if(.., |found| found.check_cluster(from).is_err()).count();
     if foreign > 0 {
-        note(format_args!(
+        remarks.push(format!(
             "note: {foreign} of another cluster's volumes are left alone; see holdall get orphans, and --from-cluster"
         ));
     }
@@ -104,7 +106,7 @@ fn choose(session: &Session<'_>, arguments: &Arguments) -> Result<Vec<Leftover>>
         !found.record.spec.is_released || !lost.contains(&found.record.spec.claim.key())
     });
     if all.is_empty() {
-        note(format_args!("No orphans to recover in {}", session.about.store));
+        remarks.push(format!("No orphans to recover in {}", session.about.store));
     }
-    Ok(all)
+    Ok((all, remarks))
 }
