@@ -134,6 +134,18 @@ pub fn measure(misses: &mut Misses) {
     heading(&["With no agent, ms", "10 volumes", "1,000", "10,000"]);
     let times = medians(3, |run| nodes.each_ref().map(|node| rekey(node, run)));
     judge(misses, "`store rekey`", "With no agent", times, Linear);
+    let sealed = |run| {
+        nodes
+            .each_ref()
+            .map(|node| milliseconds_of(|| node.apply(&[claim(&format!("sealed{run}"))]).ok()))
+    };
+    judge(
+        misses,
+        "`apply` of one more, encrypted",
+        "With no agent",
+        medians(RUNS, sealed),
+        Constant,
+    );
     let times = nodes.each_ref().map(|node| {
         fs::remove_dir_all(node.path("state/claims")).unwrap();
         fs::remove_file(node.path("state/ledger.redb")).unwrap();

@@ -1,8 +1,8 @@
 //! Work on a volume's files, beside the tool that does the same.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::json;
 
@@ -24,7 +24,13 @@ pub fn measure(misses: &mut Misses) {
         }
         let times = medians(5, |_| round(&node, &source));
         heading(&[&format!("{name}, ms"), "holdall", "The tool", "Ratio"]);
-        let jobs = ["Clone; `cp -a --reflink=auto`", "Usage; `du -s`", "Delete; `rm -rf`"];
+        let jobs = [
+            "Clone; `cp -a --reflink=auto`",
+            "Usage; `du -s`",
+            "Delete; `rm -rf`",
+            "Export; `tar -c`",
+            "Import; `tar -x`",
+        ];
         for (job, [ours, tools]) in jobs.into_iter().zip(times.as_chunks().0) {
             row(job, &[*ours, *tools, ours / tools]);
         }
@@ -32,25 +38,38 @@ pub fn measure(misses: &mut Misses) {
     }
 }
 
-fn round(node: &Node, source: &Path) -> [f64; 6] {
+fn round(node: &Node, source: &Path) -> [f64; 10] {
     let origin = json!({"kind": "PersistentVolumeClaim", "name": "source"});
     let clone = with(claim("clone"), &[("spec.dataSource", origin)]);
-    let copy = node.path("copy");
+    let (copy, stream) = (node.path("copy"), node.path("stream.tar"));
+    let succeed = |command: &mut Command| assert!(command.output().unwrap().status.success());
     let shell = |script: &str| {
-        let mut command = Command::new("sh");
-        command.args(["-ec", script]).env("SOURCE", source).env("COPY", &copy);
-        assert!(command.stdout(Stdio::null()).status().unwrap().success());
+        let paths = [("SOURCE", source), ("COPY", &copy), ("TAR", &node.path("tool.tar"))];
+        succeed(Command::new("sh").args(["-ec", script]).envs(paths));
     };
-    let jobs: [&dyn Fn(); 6] = [
+    let jobs: [&dyn Fn(); 10] = [
         &|| drop(node.apply(std::slice::from_ref(&clone)).ok()),
         &|| shell(r#"cp -a --reflink=auto "$SOURCE" "$COPY"; sync -f "$COPY""#),
         &|| assert!(!node.run("describe claim clone").ok().contains("<unknown>")),
         &|| shell(r#"du -s "$COPY""#),
         &|| drop(node.run("delete claim clone").ok()),
         &|| shell(r#"rm -rf "$COPY"; sync -f "$SOURCE""#),
+        &|| succeed(node.command("export source").stdout(File::create(&stream).unwrap())),
+        &|| shell(r#"tar -C "$SOURCE" -cf "$TAR" ."#),
+        &|| {
+            succeed(
+                node.command("import --claim default/clone").stdin(File::open(&stream).unwrap()),
+            )
+        },
+        &|| shell(r#"mkdir "$COPY"; tar -C "$COPY" -xf "$TAR"; sync -f "$COPY""#),
     ];
-    jobs.map(|job| {
+    let times = jobs.map(|job| {
         rustix::fs::sync();
         milliseconds_of(job)
-    })
+    });
+    assert!(node.apply(&[claim("clone")]).path().join("d0/f0").exists());
+    node.run("delete claim clone").ok();
+    shell(r#"rm -r "$COPY" "$TAR""#);
+    fs::remove_file(stream).unwrap();
+    times
 }
