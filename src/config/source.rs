@@ -1,7 +1,9 @@
 //! The text of a config, and errors that point into it.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -37,8 +39,10 @@ impl Line {
 
 /// Reads a config, or a file that a config points at.
 pub fn read_text(path: &Path) -> io::Result<String> {
+    // Credentials are read again and again, and noting the time of access is a write. Only an owner may forgo it.
+    let quiet = File::options().read(true).custom_flags(libc::O_NOATIME).open(path);
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    quiet.or_else(|_| File::open(path))?.take(LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > LARGEST_FILE_BYTES {
         return Err(io::Error::other("the file is larger than the limit of 1 MiB"));
     }

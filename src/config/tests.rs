@@ -94,3 +94,13 @@ fn the_sample_is_valid_as_shipped_and_with_every_setting_uncommented() {
         .collect();
     assert!(!parse(&uncommented).unwrap().ids.users.is_empty());
 }
+
+#[test]
+fn reading_a_file_writes_no_time_of_access() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "token").unwrap();
+    let long_ago = std::time::UNIX_EPOCH;
+    file.as_file().set_times(std::fs::FileTimes::new().set_accessed(long_ago)).unwrap();
+    assert_eq!(read_text(file.path()).unwrap(), "token");
+    assert_eq!(file.path().metadata().unwrap().accessed().unwrap(), long_ago);
+}
