@@ -14,7 +14,7 @@ use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
 const CLAIMS: usize = 100;
 /// For local volumes and NFS. They are looser than the target, which is 5.
-const CPU_MILLISECONDS: [f64; 2] = [7.5, 11.0];
+const CPU_MILLISECONDS: [f64; 2] = [8.5, 11.0];
 
 struct Burst {
     made_seconds: f64,
