@@ -36,6 +36,18 @@ fn after_a_reflash_a_claim_waits_for_its_old_data_until_that_is_recovered() {
 }
 
 #[test]
+fn a_claim_that_waits_for_old_data_gets_an_empty_volume_once_that_is_deleted() {
+    let node = disk("");
+    let old = node.with_data(claim("db"));
+    reflash(&node);
+    let _agent = node.start_agent();
+    node.apply(&[claim("db")]).fails(1, "holdall delete orphan pvc-");
+    node.run(&format!("delete orphan {}", node.names("orphans")[0])).ok();
+    eventually(|| node.items("pvc")[0]["status"]["phase"] == "Bound");
+    assert!(!old.exists() && !has_data(&node.run("path db").path()));
+}
+
+#[test]
 fn after_the_state_is_restored_from_a_backup_a_claim_waits_for_its_newer_data() {
     let node = disk("");
     let copy = |from: &str, to: &str| {

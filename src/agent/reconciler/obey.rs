@@ -45,7 +45,16 @@ impl Reconciler {
         self.wishes.remove(record.name());
         let change = [(record.name().clone(), Some(record.at(Stage::Condemned)))];
         let noted = self.ledger.insist(&change);
-        self.is_shaken = true;
+        // A claim of the same name may have been held back for it, here or on another node.
+        match self.mirror.store().read(|cache| cache.get::<Claim>(&record.spec.claim.key().path()))
+        {
+            Ok(claim) => claim
+                .iter()
+                .filter_map(Claim::working_volume)
+                .for_each(|name| self.queue.wake(name)),
+            Err(_) => self.is_shaken = true,
+        }
+        self.adverts.hasten();
         noted.map_err(|error| error.to_string())
     }
 
