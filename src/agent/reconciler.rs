@@ -271,10 +271,6 @@ impl Reconciler {
                 self.fail_unless_alone(error)?;
             }
         }
-        // It stays due, so the next step sees to it while the volume is being made.
-        if self.entries.iter().any(|entry| entry.then.is_some()) {
-            return Ok(());
-        }
         self.advertise_if_due(&cluster, now)
     }
 

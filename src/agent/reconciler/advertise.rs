@@ -25,6 +25,7 @@ const MOST_WAITING_CLAIMS: usize = 256;
 #[derive(Default)]
 pub struct Adverts {
     due: Option<Duration>,
+    has_given_way: bool,
     /// When each object may be written again.
     resting: BTreeMap<String, Duration>,
     /// By class, until when.
@@ -48,7 +49,13 @@ impl Adverts {
 
 impl Reconciler {
     pub(super) fn advertise_if_due(&mut self, cluster: &Id, now: Duration) -> store::Result<()> {
-        if self.adverts.due.take_if(|at| *at <= now).is_none() || !self.mirror.has_capacities() {
+        // A new volume goes first, but never twice running. The next step comes while it is being made.
+        let is_starting = self.entries.iter().any(|entry| entry.then.is_some());
+        self.adverts.has_given_way = is_starting && !self.adverts.has_given_way;
+        if self.adverts.has_given_way
+            || self.adverts.due.take_if(|at| *at <= now).is_none()
+            || !self.mirror.has_capacities()
+        {
             return Ok(());
         }
         self.adverts.resting.retain(|_, until| *until > now);
