@@ -132,10 +132,17 @@ fn destroy(context: &Context<'_>, heap: Heap, names: &[&str], arguments: &Argume
             .filter(|found| found.is_ok() || !arguments.ignore_not_found)
             .collect::<Result<Vec<_>>>()
     };
-    if context.rehearse(choose)?.is_some_and(|chosen| chosen.is_empty()) {
-        return Ok(());
+    match context.rehearse(choose)? {
+        Some(chosen) if chosen.is_empty() => return Ok(()),
+        Some(_) => {
+            return Err(format!(
+                "the store {} does not exist yet, so nothing was destroyed; start the agent or apply a claim, and try again",
+                Home::ledger_path(&context.config).display()
+            )
+            .into());
+        }
+        None => {}
     }
-    require_store(context)?;
     context.session(Intent::Write, |session| {
         let chosen = choose(session)?;
         chosen

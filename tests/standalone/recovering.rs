@@ -40,9 +40,12 @@ fn a_claim_that_waits_for_old_data_gets_an_empty_volume_once_that_is_deleted() {
     let node = disk("");
     let old = node.with_data(claim("db"));
     reflash(&node);
+    let delete = format!("delete orphan {}", node.names("orphans")[0]);
+    node.run(&delete).fails(1, "does not exist yet, so nothing was destroyed");
+    assert!(has_data(&old));
     let _agent = node.start_agent();
     node.apply(&[claim("db")]).fails(1, "holdall delete orphan pvc-");
-    node.run(&format!("delete orphan {}", node.names("orphans")[0])).ok();
+    node.run(&delete).ok();
     eventually(|| node.items("pvc")[0]["status"]["phase"] == "Bound");
     assert!(!old.exists() && !has_data(&node.run("path db").path()));
 }
