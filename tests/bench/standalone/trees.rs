@@ -52,7 +52,10 @@ fn round(node: &Node, source: &Path) -> [f64; 10] {
         &|| shell(r#"cp -a --reflink=auto "$SOURCE" "$COPY"; sync -f "$COPY""#),
         &|| assert!(!node.run("describe claim clone").ok().contains("<unknown>")),
         &|| shell(r#"du -s "$COPY""#),
-        &|| drop(node.run("delete claim clone").ok()),
+        &|| {
+            node.run("delete claim clone").ok();
+            shell(r#"sync -f "$SOURCE""#);
+        },
         &|| shell(r#"rm -rf "$COPY"; sync -f "$SOURCE""#),
         &|| succeed(node.command("export source").stdout(File::create(&stream).unwrap())),
         &|| shell(r#"tar -C "$SOURCE" -cf "$TAR" ."#),
