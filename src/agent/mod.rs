@@ -37,8 +37,8 @@ pub enum Input {
     Feed(mirror::Feed),
     Outcome(Box<job::Outcome>),
     Ask(async_channel::Sender<Status>),
-    /// Why the latest config is not the one in force, if it is not.
-    ConfigComplaint(Option<String>),
+    /// Why the latest config is not the one in force.
+    ConfigComplaint(String),
     Order(Order, async_channel::Sender<Result<(), String>>),
 }
 

@@ -161,7 +161,7 @@ impl Reconciler {
                 Input::Feed(feed) => feeds.push(feed),
                 Input::Outcome(outcome) => self.conclude(*outcome),
                 Input::Ask(asker) => askers.push(asker),
-                Input::ConfigComplaint(complaint) => self.config_complaint = complaint,
+                Input::ConfigComplaint(why) => self.config_complaint = Some(why),
                 Input::Order(order, giver) => self.obey(order, giver),
             }
         }

@@ -35,9 +35,9 @@ impl Handle {
         Answer(answer)
     }
 
-    pub async fn complain_of_config(&self, complaint: Option<String>) {
+    pub async fn complain_of_config(&self, why: String) {
         // A loop that has stopped needs no telling.
-        let _ = self.0.send(Input::ConfigComplaint(complaint)).await;
+        let _ = self.0.send(Input::ConfigComplaint(why)).await;
     }
 
     pub fn stop(&self) {

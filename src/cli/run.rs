@@ -15,8 +15,8 @@ use crate::config::Config;
 use crate::pool::Drivers;
 use crate::service::{self, Error};
 
-/// Nothing signals a pod when its ConfigMap changes.
-const POLL_EVERY: Duration = Duration::from_secs(10);
+/// Nothing signals a pod when its ConfigMap changes, and the kubelet takes up to two minutes to pass that on.
+const POLL_EVERY: Duration = Duration::from_secs(30);
 
 pub fn run(Context { mut config, drivers }: Context<'_>, path: Option<&Path>) -> Result {
     let signals = Signals::new([Signal::Term, Signal::Int, Signal::Hup])
@@ -61,7 +61,9 @@ impl Watcher<'_> {
         // Outside systemd there is no one to tell.
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         loop {
-            agent.complain_of_config(complaint.clone()).await;
+            if let Some(why) = complaint.take() {
+                agent.complain_of_config(why).await;
+            }
             let tick = async {
                 if running.is_in_pod {
                     _ = Timer::after(POLL_EVERY).await
