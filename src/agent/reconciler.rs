@@ -188,7 +188,7 @@ impl Reconciler {
 
     /// When the next step is due, by the clock, if no input comes first.
     pub fn next_due(&self) -> Option<Duration> {
-        let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
+        let survey = self.is_surveying().then_some(Duration::ZERO);
         let planning = [
             survey,
             self.queue.next_due(),
@@ -307,8 +307,14 @@ impl Reconciler {
         Ok(())
     }
 
+    /// A command's own work comes first, so that it takes little longer among many volumes.
+    fn is_surveying(&self) -> bool {
+        let must_wait = !self.is_agent && self.survey.is_deep() && !self.running.is_empty();
+        !self.survey.is_finished() && !must_wait
+    }
+
     fn advance_survey(&mut self, now: Duration) -> store::Result<()> {
-        if self.survey.is_finished() {
+        if !self.is_surveying() {
             if !self.queue.take_survey(now) {
                 return Ok(());
             }

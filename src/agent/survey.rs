@@ -1,7 +1,9 @@
 //! A walk over everything that could need work, a slice at a time.
 
 use crate::model::{Claim, Record, Volume, VolumeName};
-use crate::store::index::{CLAIMS_WITH_WORK, VOLUMES_BY_NODE, VOLUMES_WITH_CHORES};
+use crate::store::index::{
+    CLAIMS_WITH_WORK, DISCARDED_RECORDS, VOLUMES_BY_NODE, VOLUMES_WITH_CHORES,
+};
 use crate::store::{Result, View};
 
 /// Small, since a command or a new claim waits for the slice that is being planned.
@@ -12,6 +14,8 @@ const SLICE: usize = 16;
 pub enum Survey {
     Claims(Option<Box<Claim>>),
     Volumes(Option<Box<Volume>>),
+    /// Ahead of the other records, which a command does not last long enough to go through.
+    Discarded(Option<Box<Record>>),
     Records(Option<VolumeName>),
     /// This node's PVs, in case one has no record.
     Own(Option<Box<Volume>>),
@@ -26,16 +30,22 @@ impl Survey {
         matches!(self, Self::Finished)
     }
 
+    /// Whether it is past the first slice of the volumes that are probably at rest.
+    pub fn is_deep(&self) -> bool {
+        matches!(self, Self::Records(Some(_)) | Self::Own(Some(_)))
+    }
+
     pub fn is_of_own_volumes(&self) -> bool {
         matches!(self, Self::Own(_))
     }
 
     pub fn reads_ledger(&self) -> bool {
-        matches!(self, Self::Records(_))
+        matches!(self, Self::Discarded(_) | Self::Records(_))
     }
 
     /// The next volumes to plan. `view` is of the ledger or the cache, as [`Self::reads_ledger`] says.
     pub fn advance(&mut self, view: &View<'_>, node: &str) -> Result<Vec<VolumeName>> {
+        let name = |record: &Record| Some(record.name().clone());
         let names;
         (names, *self) = match self {
             Self::Claims(after) => {
@@ -49,10 +59,14 @@ impl Survey {
                 let unsettled = view.search(&VOLUMES_WITH_CHORES, "", after.as_deref());
                 let (names, last) =
                     slice(unsettled, |volume| VolumeName::parse(&volume.meta.name))?;
-                (names, last.map_or(Self::Records(None), |last| Self::Volumes(Some(last.into()))))
+                (names, last.map_or(Self::Discarded(None), |last| Self::Volumes(Some(last.into()))))
+            }
+            Self::Discarded(after) => {
+                let (names, last) =
+                    slice(view.search(&DISCARDED_RECORDS, "", after.as_deref()), name)?;
+                (names, last.map_or(Self::Records(None), |last| Self::Discarded(Some(last.into()))))
             }
             Self::Records(after) => {
-                let name = |record: &Record| Some(record.name().clone());
                 let (names, last) = slice(view.rows(after.as_ref().map(VolumeName::as_str)), name)?;
                 (names, last.map_or(Self::Own(None), |last| Self::Records(name(&last))))
             }

@@ -201,7 +201,12 @@ impl Record {
 
     /// Whether a new claim with its claim's name would expect this data.
     pub fn is_wanted(&self) -> bool {
-        !self.spec.is_released && !matches!(self.stage, Stage::Trashed | Stage::Condemned)
+        !self.spec.is_released && !self.is_discarded()
+    }
+
+    /// Whether its data is in the trash, or on its way there.
+    pub fn is_discarded(&self) -> bool {
+        matches!(self.stage, Stage::Trashed | Stage::Condemned)
     }
 
     pub fn is_orphan(&self) -> bool {
@@ -257,7 +262,7 @@ impl Tally {
             *total = total.saturating_add_signed(bytes * i128::from(counts))
         };
         size(&mut self.promised_bytes, record.spec.limit != Limit::None);
-        size(&mut self.trash_bytes, matches!(record.stage, Stage::Trashed | Stage::Condemned));
+        size(&mut self.trash_bytes, record.is_discarded());
     }
 
     pub fn promised(&self) -> Quantity {

@@ -105,3 +105,6 @@ pub const RECORDS_BY_ORIGIN: Index<Record> = Index {
 
 pub const LIMITED_RECORDS: Index<Record> =
     Index { name: "limited", value: |record| (record.spec.limit != Limit::None).then(String::new) };
+
+pub const DISCARDED_RECORDS: Index<Record> =
+    Index { name: "discarded", value: |record| record.is_discarded().then(String::new) };

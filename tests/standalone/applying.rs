@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::node::{Node, claim, claim_of, finish, has_data, volume, with};
+use crate::node::{Node, claim, claim_of, finish, has_data, sized, volume, with};
 
 #[test]
 fn the_example_gives_a_directory_that_can_be_written_and_a_link_to_it() {
@@ -67,7 +67,7 @@ fn a_file_with_one_invalid_object_changes_nothing() {
 fn a_refused_claim_says_why_and_holds_up_no_other() {
     let node = Node::new("");
     let many = with(claim("many"), &[("spec.accessModes", json!(["ReadWriteMany"]))]);
-    let huge = with(claim("huge"), &[("spec.resources.requests.storage", json!("1Ei"))]);
+    let huge = sized(claim("huge"), "1Ei");
     let output = node.apply(&[many, huge, claim_of("typo", "holdal"), claim("good")]);
     for (name, why) in [
         ("many", "serves only ReadWriteOnce"),
@@ -215,9 +215,7 @@ fn a_claim_that_binds_during_a_later_command_is_linked_too() {
 fn a_claim_grows_in_place_up_to_its_pools_capacity() {
     let node = Node::new("[pools.local]\ncapacity = '5Mi'\nreserve = 0");
     let directory = node.with_data(claim("a"));
-    let resize = |size: &str| {
-        node.apply(&[with(claim("a"), &[("spec.resources.requests.storage", json!(size))])])
-    };
+    let resize = |size: &str| node.apply(&[sized(claim("a"), size)]);
     resize("6Mi").fails(1, "the volume cannot grow: pool local holds at most 5Mi");
     assert!(resize("5Mi").path() == directory && has_data(&directory));
     let sizes = [("pvc", "/status/capacity/storage"), ("pv", "/spec/capacity/storage")];

@@ -64,9 +64,7 @@ impl Node {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(
-            std::env::var_os("HOLDALL_BIN").unwrap_or(env!("CARGO_BIN_EXE_holdall").into()),
-        );
+        let mut command = Command::new(binary());
         command
             .args(arguments.split(' '))
             .env("HOLDALL_CONFIG", self.path("config.toml"))
@@ -111,6 +109,10 @@ impl Node {
         eventually(|| self.run("check -o json").stdout.contains(r#""detail": "running""#));
         agent
     }
+}
+
+pub fn binary() -> PathBuf {
+    std::env::var_os("HOLDALL_BIN").map_or(env!("CARGO_BIN_EXE_holdall").into(), PathBuf::from)
 }
 
 pub fn finish(mut command: Command, input: &str) -> Output {
@@ -172,6 +174,10 @@ pub fn claim(name: &str) -> Value {
 
 pub fn claim_of(name: &str, class: &str) -> Value {
     with(claim(name), &[("spec.storageClassName", json!(class))])
+}
+
+pub fn sized(claim: Value, size: &str) -> Value {
+    with(claim, &[("spec.resources.requests.storage", json!(size))])
 }
 
 pub fn volume(name: &str, size: &str, path: &Path) -> Value {

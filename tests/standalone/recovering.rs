@@ -3,10 +3,11 @@
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt, symlink};
 use std::process::Command;
+use std::time::Instant;
 
 use serde_json::json;
 
-use crate::node::{Node, claim, eventually, finish, has_data, with};
+use crate::node::{Node, claim, eventually, finish, has_data, sized};
 
 fn disk(settings: &str) -> Node {
     let node = Node::with_disk();
@@ -44,9 +45,12 @@ fn a_claim_that_waits_for_old_data_gets_an_empty_volume_once_that_is_deleted() {
     node.run(&delete).fails(1, "does not exist yet, so nothing was destroyed");
     assert!(has_data(&old));
     let _agent = node.start_agent();
-    node.apply(&[claim("db")]).fails(1, "holdall delete orphan pvc-");
+    // Each refusal puts the next retry further off.
+    (0..8).for_each(|_| node.apply(&[claim("db")]).fails(1, "holdall delete orphan pvc-"));
     node.run(&delete).ok();
+    let deleted = Instant::now();
     eventually(|| node.items("pvc")[0]["status"]["phase"] == "Bound");
+    assert!(deleted.elapsed().as_secs() < 8, "it waited for its next retry");
     assert!(!old.exists() && !has_data(&node.run("path db").path()));
 }
 
@@ -128,6 +132,21 @@ fn a_deleted_claim_can_be_undone_until_its_time_in_the_trash_is_over() {
         trash.flatten().all(|cluster| fs::read_dir(cluster.path()).unwrap().count() == 0)
             && has_data(&directory)
     );
+}
+
+#[test]
+fn with_no_agent_later_commands_empty_the_trash_however_many_volumes_there_are() {
+    let node = disk("keep_deleted = '1s'");
+    node.apply(&(0..600).map(|number| claim(&format!("c{number}"))).collect::<Vec<_>>()).ok();
+    // The last that a walk over all volumes would reach.
+    let last = node.items("volumes").pop().unwrap();
+    node.run(&format!("delete claim {}", last["spec"]["claimRef"]["name"].as_str().unwrap())).ok();
+    assert_eq!(node.names("trash").len(), 1);
+    eventually(|| {
+        node.apply(&[claim("brief")]).ok();
+        node.run("delete claim brief").ok();
+        !node.names("trash").iter().any(|name| last["metadata"]["name"] == **name)
+    });
 }
 
 #[test]
@@ -213,11 +232,7 @@ fn the_store_of_a_later_release_is_left_untouched_and_its_volumes_stay_usable() 
     fs::write(node.path("state/ledger.redb"), "of another kind altogether").unwrap();
 
     assert!(node.run("path db").path() == known && has_data(&node.path("state/claims/default/db")));
-    node.apply(&[
-        with(claim("db"), &[("spec.resources.requests.storage", json!("2Mi"))]),
-        claim("more"),
-    ])
-    .ok();
+    node.apply(&[sized(claim("db"), "2Mi"), claim("more")]).ok();
     assert!(fs::read_to_string(marker(&known)).unwrap().contains("later") && has_data(&unknown));
     assert_eq!(
         fs::read_to_string(node.path("state/ledger.redb")).unwrap(),

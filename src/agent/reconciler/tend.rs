@@ -46,7 +46,7 @@ impl Rounds {
 
     /// One with a limit is tended before anything is known of its PV.
     pub fn note(&self, record: &Record) {
-        if record.spec.limit != Limit::None && is_in_place(record) {
+        if record.spec.limit != Limit::None && !record.is_discarded() {
             let gauge =
                 Gauge { size: record.spec.size, limit: record.spec.limit, ..Gauge::default() };
             self.gauges.lock().insert(record.name().clone(), gauge);
@@ -71,7 +71,7 @@ impl Rounds {
         let claim = volume.and_then(|volume| volume.claim.as_ref());
         let is_tended = |record: &&Record| {
             self.next.is_some()
-                && (claim.is_some() || (record.spec.limit != Limit::None && is_in_place(record)))
+                && (claim.is_some() || (record.spec.limit != Limit::None && !record.is_discarded()))
         };
         let mut gauges = self.gauges.lock();
         let Some(record) = record.as_ref().filter(is_tended) else {
@@ -173,8 +173,4 @@ impl Reconciler {
         }
         self.tend_more(lane);
     }
-}
-
-fn is_in_place(record: &Record) -> bool {
-    !matches!(record.stage, Stage::Trashed | Stage::Condemned)
 }

@@ -52,7 +52,7 @@ impl Desk {
                 .get(record.name().as_str())
                 .filter(|volume| record.is_behind(volume))
             {
-                _ if matches!(record.stage, Stage::Trashed | Stage::Condemned) => true,
+                _ if record.is_discarded() => true,
                 Some(volume) if volume.awaits_deletion() && volume.meta.is_terminating() => true,
                 Some(_) => continue,
                 None if record.stage != Stage::Orphaned && self.is_being_made(&record)? => continue,
