@@ -28,6 +28,8 @@ pub const SHARED: &str = "/shared";
 struct File {
     /// `None` for a directory.
     contents: Option<Vec<u8>>,
+    /// Whether a power cut would leave it empty.
+    is_unsynced: bool,
     entries: BTreeMap<String, Inode>,
     links: u32,
     mode: u32,
@@ -97,6 +99,9 @@ impl Disk {
     }
 
     pub fn cut_power(&mut self, random: &mut fastrand::Rng) {
+        for file in self.files.iter_mut().filter(|file| file.is_unsynced) {
+            (file.contents, file.is_unsynced) = (Some(Vec::new()), false);
+        }
         let mut needed = BTreeSet::new();
         for Change { before, touched, is_synced } in
             std::mem::take(&mut self.journal).into_iter().rev()
@@ -229,6 +234,24 @@ fn text(name: &(impl AsRef<OsStr> + ?Sized)) -> &str {
 }
 
 impl Handle {
+    /// In two calls, so that a crash or a full disk can leave the file empty.
+    fn write_new(&self, name: &OsStr, contents: &[u8]) -> io::Result<Inode> {
+        let inode = self.make(name, Some(b""))?;
+        let mut disk = self.enter(Call::Write)?;
+        if disk.room != Room::Plenty && !contents.is_empty() {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        let file = &mut disk.files[inode];
+        (file.contents, file.is_unsynced) = (Some(contents.into()), true);
+        disk.has_changed = true;
+        Ok(inode)
+    }
+
+    fn sync_contents(&self, file: Inode) -> io::Result<()> {
+        self.enter(Call::Write)?.files[file].is_unsynced = false;
+        Ok(())
+    }
+
     fn enter(&self, call: Call) -> io::Result<MutexGuard<'_, Disk>> {
         match self.process.enter(call) {
             Some(trap) => Err(io::Error::other(Trap::name(trap))),
@@ -296,21 +319,18 @@ impl Directory for Handle {
             .ok_or(ErrorKind::IsADirectory.into())
     }
 
-    /// In two calls, so that a crash or a full disk can leave the file empty.
     fn create_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<()> {
-        let file = self.make(name, Some(b""))?;
-        let mut disk = self.enter(Call::Write)?;
-        if disk.room != Room::Plenty && !contents.is_empty() {
-            return Err(ErrorKind::StorageFull.into());
-        }
-        (disk.files[file].contents, disk.has_changed) = (Some(contents.into()), true);
-        Ok(())
+        self.sync_contents(self.write_new(name, contents)?)
     }
 
     fn start_file(&self, name: &OsStr, contents: &[u8]) -> io::Result<Syncing> {
-        let directory = self.clone();
-        self.create_file(name, contents)?;
-        Ok(Box::new(move || directory.sync()))
+        let (directory, file) = (self.clone(), self.write_new(name, contents)?);
+        Ok(Box::new(move || directory.sync_contents(file).and_then(|()| directory.sync())))
+    }
+
+    fn sync_file(&self, name: &OsStr) -> io::Result<()> {
+        let file = self.enter(Call::Read)?.child(self.inode, text(name))?;
+        self.sync_contents(file)
     }
 
     fn remove_file(&self, name: &OsStr) -> io::Result<()> {
