@@ -171,7 +171,7 @@ fn reopen(path: &std::path::Path) -> io::Result<File> {
     // A pod's lease on the file would otherwise hold this up.
     let open =
         |flags| fs::open(path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, fs::Mode::empty());
-    Ok(open(OFlags::NOATIME).or_else(|_| open(OFlags::empty()))?.into())
+    Ok(walk::quietly(open)?.into())
 }
 
 /// The parts of a file that are not holes.

@@ -54,8 +54,15 @@ pub fn open(
     flags: OFlags,
 ) -> rustix::io::Result<OwnedFd> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    match fs::openat(parent, name, flags | OFlags::NOATIME, Mode::empty()) {
-        Err(Errno::PERM) => fs::openat(parent, name, flags, Mode::empty()),
+    quietly(|quiet| fs::openat(parent, name, flags | quiet, Mode::empty()))
+}
+
+/// Only a file's owner may forgo noting the time of access.
+pub fn quietly(
+    open: impl Fn(OFlags) -> rustix::io::Result<OwnedFd>,
+) -> rustix::io::Result<OwnedFd> {
+    match open(OFlags::NOATIME) {
+        Err(Errno::PERM) => open(OFlags::empty()),
         opened => opened,
     }
 }
