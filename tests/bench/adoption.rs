@@ -14,9 +14,9 @@ use crate::support::api::{CLASSES, NODES, VOLUMES, api};
 use crate::support::objects::{self, OWNING_NODE};
 use crate::support::process::Process;
 use crate::support::testbed;
-use crate::{Bench, SETTLE, count, crowd};
+use crate::{Bench, SETTLE, count, fill};
 
-const OLD: &str = "rancher.io/local-path";
+pub const OLD: &str = "rancher.io/local-path";
 const NODE: &str = "heir";
 
 pub fn measure(bench: &mut Bench) {
@@ -25,7 +25,7 @@ pub fn measure(bench: &mut Bench) {
     let directory = |number| root.join(format!("volume-{number}"));
     api().create(NODES, &objects::node(NODE));
     api().create(CLASSES, &objects::class(NODE, OLD));
-    crowd::fill(NODE, volumes, |number| {
+    fill::pairs(NODE, volumes, |number| {
         fs::create_dir_all(directory(number)).unwrap();
         fs::write(directory(number).join("data"), "kept").unwrap();
         (

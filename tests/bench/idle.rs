@@ -35,8 +35,9 @@ pub fn measure(bench: &mut Bench) {
     let length = Duration::from_secs(bench.size(600, 10));
     let Bench { subjects, report, .. } = bench;
     api().create(NODES, &objects::node(PROBED));
-    let (probed, claim) =
-        (Agent::new(PROBED).pool("local", &directory(PROBED)).started(), fresh_name());
+    let probed =
+        Agent::new(PROBED).pool("local", &directory(PROBED)).after("export HOLDALL_IN_POD=true");
+    let (probed, claim) = (probed.with_service_account("127.0.0.1").started(), fresh_name());
     let (volume, _) =
         Driver::new().submit(&objects::claim(&claim, &subjects.all[0].any_class(), PROBED));
     thread::sleep(CALM);
@@ -58,7 +59,7 @@ pub fn measure(bench: &mut Bench) {
     let memory = |kind: fn(Process) -> f64| subjects.each(|subject| subject.process().map(kind));
     report.row("Resident memory, idle, MiB", &memory(Process::resident_mib), Limit::AtMost(6.0));
     report.row("Of that, anonymous", &memory(Process::anonymous_mib), Limit::None);
-    let what = "An agent with a volume and the manifest's probes";
+    let what = "An agent as in its pod, with a volume and probes";
     report.figure(&format!("{what}: CPU, ms, {when}"), milliseconds(probed_cpu), Limit::None);
     report.figure(
         &format!("{what}: resident memory, MiB"),

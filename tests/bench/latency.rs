@@ -15,7 +15,7 @@ use crate::support::{eventually, objects};
 use crate::{Bench, NAMESPACE, NODE, SETTLE, count, milliseconds};
 
 /// Keeps the controller manager under its limit of 20 requests a second.
-const PAUSE: Duration = Duration::from_millis(300);
+pub const PAUSE: Duration = Duration::from_millis(300);
 /// These catch a step back. The target for both is 1.5, which a local volume meets in some runs.
 pub const LIMIT: Limit = Limit::TimesTheFloor(1.75);
 const NFS_LIMIT: Limit = Limit::TimesTheFloor(2.25);

@@ -8,15 +8,19 @@ mod adoption;
 mod burst;
 mod changes;
 mod crowd;
+mod features;
 mod figures;
+mod fill;
 mod fleet;
 mod floor;
 mod hung;
 mod idle;
 mod latency;
+mod migration;
 mod outage;
 mod pods;
 mod purge;
+mod relist;
 mod report;
 mod subject;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
@@ -54,9 +58,10 @@ impl Bench {
 type Part = (&'static str, fn(&mut Bench), bool);
 
 /// In an order in which none spoils the cluster for the next.
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 14] = [
     ("idle", idle::measure, true),
     ("latency", latency::measure, true),
+    ("features", features::measure, false),
     ("pods", pods::measure, false),
     ("burst", burst::measure, false),
     ("purge", purge::measure, false),
@@ -64,9 +69,10 @@ const PARTS: [Part; 12] = [
     ("fleet", fleet::measure, false),
     ("hung", hung::measure, false),
     ("outage", outage::measure, false),
+    ("migration", migration::measure, false),
     ("adoption", adoption::measure, true),
     ("crowd", crowd::measure, true),
-    ("relist", crowd::measure_relist, false),
+    ("relist", relist::measure, false),
 ];
 
 fn main() -> ExitCode {

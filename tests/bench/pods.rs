@@ -1,4 +1,4 @@
-//! From a new claim and its pod until the pod runs, through the scheduler and a real kubelet.
+//! From a new claim of the default class and its pod until the pod runs, through the scheduler and a real kubelet.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,11 +9,13 @@ use crate::changes::{Changes, has_phase, is};
 use crate::latency::fresh_name;
 use crate::report::{Limit, percentiles};
 use crate::subject::Storage;
-use crate::support::api::{NAMESPACES, VOLUMES, api, claims};
-use crate::support::objects;
+use crate::support::api::{CLASSES, NAMESPACES, VOLUMES, api, claims};
+use crate::support::eventually;
+use crate::support::objects::{self, merged};
 use crate::{Bench, NAMESPACE};
 
 const ROUNDS: u32 = 9;
+const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     subjects.warm_up();
@@ -44,11 +46,26 @@ fn until_running(class: &str, pause: Duration) -> Duration {
             "volumeMounts": [{"name": "data", "mountPath": "/data"}],
         }],
     });
+    let claim =
+        merged(objects::unplaced_claim(&name, ""), &json!({"spec": {"storageClassName": null}}));
+    let mark = |is_default: bool| {
+        let annotations = json!({DEFAULT_CLASS: is_default.to_string()});
+        api().patch(
+            &format!("{CLASSES}/{class}"),
+            &json!({"metadata": {"annotations": annotations}}),
+        );
+    };
+    mark(true);
+    eventually("the class to be the default", || {
+        let trial = api().create(&format!("{}?dryRun=All", claims(NAMESPACE)), &claim);
+        trial["spec"]["storageClassName"] == class
+    });
     thread::sleep(pause);
     let start = Instant::now();
-    let claim = api().create(&claims(NAMESPACE), &objects::unplaced_claim(&name, class));
+    let claim = api().create(&claims(NAMESPACE), &claim);
     api().create(&pods, &json!({"metadata": {"name": name}, "spec": spec}));
     let elapsed = changes.until(&name, has_phase("Running")) - start;
+    mark(false);
     api().delete(&format!("{pods}/{name}"));
     api().delete(&format!("{}/{name}", claims(NAMESPACE)));
     volumes.until(&objects::volume_name(&claim), is("DELETED"));

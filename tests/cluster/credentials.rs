@@ -126,28 +126,10 @@ fn with_user(site: &Site, user: &Value) -> Agent {
     agent
 }
 
-/// An agent that finds its directory where a pod finds its service account.
-fn as_in_a_pod(site: &Site, host: &str) -> Agent {
-    let agent = site.agent();
-    agent.write("token", &agent.token);
-    agent.write("ca.crt", authority());
-    let script = format!(
-        "mount -t tmpfs private /var/run
-         mkdir -p /var/run/secrets/kubernetes.io
-         ln -s '{}' /var/run/secrets/kubernetes.io/serviceaccount
-         export KUBERNETES_SERVICE_HOST={host} KUBERNETES_SERVICE_PORT=443",
-        agent.dir.display()
-    );
-    let mut agent = agent.after(&script);
-    agent.command.splice(..0, ["unshare".into(), "--mount".into()]);
-    agent.cluster = "";
-    agent
-}
-
 #[test]
 fn a_service_account_works_over_ipv6() {
     let site = Site::new();
-    let _agent = as_in_a_pod(&site, "::1").started();
+    let _agent = site.agent().with_service_account("::1").started();
     site.claim().bound().reclaim();
 }
 
@@ -168,7 +150,7 @@ fn a_kubeconfig_may_name_its_server_by_ipv6_address_or_by_name() {
 #[test]
 fn a_service_accounts_rotated_token_is_picked_up() {
     let site = Site::new();
-    assert_follows_the_token(&site, as_in_a_pod(&site, "10.43.0.1"));
+    assert_follows_the_token(&site, site.agent().with_service_account("10.43.0.1"));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 # shellcheck shell=dash
 # In the guest: standalone holdall on file systems that have project quota, and growing a mounted ext4.
 
-fail() { echo "FAILED: $*" >&2; exit 1; }
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. /common.sh
+
 cli() { holdall --config /mnt/config.toml "$@"; }
 
 # claim NAME MEBIBYTES [SPEC]
@@ -124,12 +126,7 @@ the_mke2fs_of_busybox_counts_as_absent() {
 # on FORMAT MOUNT-OPTIONS CLASS MECHANISM TEST...
 on() {
   format=$1 class=$3 mechanism=$4
-  rm -f /disk && truncate -s 700M /disk
-  case $format in
-    xfs) mkfs.xfs -q /disk ;;
-    ext4) /bin/mke2fs -q -t ext4 -m 0 -I 256 -O quota,project -E quotatype=prjquota /disk ;;
-  esac
-  mount -t "$format" -o "loop,$2" /disk /mnt
+  mount_new "$format" "$2" /mnt
   echo 'state_dir = "state"' >/mnt/config.toml
   shift 4
   for test; do
@@ -140,7 +137,6 @@ on() {
   umount /mnt
 }
 
-mount -o remount,size=90% /
 limit=a_writer_is_stopped_at_its_size_while_its_neighbour_writes_on_and_goes_on_after_growth
 for format in xfs ext4; do
   on $format prjquota holdall 'a project quota' $limit a_clone_has_a_limit_of_its_own \

@@ -1,19 +1,8 @@
 # shellcheck shell=dash
 # In the guest: standalone holdall against Linux's own NFS server. Each test gets a new export.
 
-fail() { echo "FAILED: $*" >&2; exit 1; }
-
-start_server() {
-  printf 'root:x:0:0::/:/sbin/sh\n_rpc:x:100:100::/:/sbin/false\n' >/etc/passwd
-  echo '127.0.0.1 localhost' >/etc/hosts
-  # Neither the server nor holdall's state can live on the initial file system.
-  truncate -s 64M /disk && mke2fs -F /disk >/dev/null && mount -t ext4 -o loop /disk /mnt
-  mkdir -p /var/lib/nfs /run/rpcbind && touch /var/lib/nfs/etab /var/lib/nfs/rmtab /etc/exports
-  mount -t nfsd nfsd /proc/fs/nfsd
-  rpcbind
-  rpc.mountd
-  rpc.nfsd 2
-}
+# shellcheck source-path=SCRIPTDIR source=common.sh
+. /common.sh
 
 # configure [POOL-SETTING]
 configure() {
@@ -128,7 +117,9 @@ fsid_0_is_warned_of_unless_pods_use_version_3() {
   unwarned
 }
 
-start_server
+# Neither the server nor holdall's state can live on the initial file system.
+mount_new ext4 rw /mnt
+start_nfs_server
 for test in \
   a_volume_is_made_and_deleted_on_an_export_that_demands_a_privileged_port \
   where_root_is_squashed_a_pods_private_directory_is_deleted_as_its_owner \

@@ -101,6 +101,23 @@ impl Agent {
         self
     }
 
+    /// Has it find its directory where a pod finds its service account.
+    pub fn with_service_account(self, host: &str) -> Self {
+        self.write("token", &self.token);
+        self.write("ca.crt", fs::read(testbed("pki/ca.crt")).unwrap());
+        let script = format!(
+            "mount -t tmpfs private /var/run
+             mkdir -p /var/run/secrets/kubernetes.io
+             ln -s '{}' /var/run/secrets/kubernetes.io/serviceaccount
+             export KUBERNETES_SERVICE_HOST={host} KUBERNETES_SERVICE_PORT=443",
+            self.dir.display()
+        );
+        let mut agent = self.after(&script);
+        agent.command.splice(..0, ["unshare".into(), "--mount".into()]);
+        agent.cluster = "";
+        agent
+    }
+
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "{} is already running", self.node);
         let Self { node, cluster, port, top, tables, .. } = &self;

@@ -10,12 +10,22 @@ use serde_json::Value;
 
 use self::Job::{Capped, Constant, Linear};
 use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, claim, finish};
+use crate::node::{Node, claim, claim_of, finish, sized};
 use crate::process::Process;
 use crate::table::{medians, row};
 
 const RUNS: usize = 21;
 const SIZES: [usize; 3] = [10, 1000, 10_000];
+const SETTINGS: &str = "
+    classes.holdall = { default = true, parameters.pool = 'local' }
+    classes.archived.parameters = { pool = 'local', onDelete = 'archive' }
+    classes.kept.parameters.pool = 'kept'
+    [pools.local]
+    reserve = 0
+    [pools.kept]
+    reserve = 0
+    keep_deleted = '1h'
+";
 
 /// How a command's job grows with the number of volumes.
 #[derive(Clone, Copy)]
@@ -29,9 +39,12 @@ enum Job {
 /// Its name, what to do in a run of that number, and its job.
 type Timed = (&'static str, fn(&Node, usize) -> String, Job);
 
-const COMMANDS: [Timed; 16] = [
+const COMMANDS: [Timed; 19] = [
     ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), Constant),
+    ("`apply` of a larger size", grow, Constant),
     ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), Constant),
+    ("`apply`, and a `delete` that archives", |node, _| life(node, "archived"), Constant),
+    ("`apply`, `delete` into the trash, `delete trash`", discard_through_trash, Constant),
     ("`path`", |node, _| node.run("path c5").ok(), Constant),
     ("`describe claim`", |node, _| node.run("describe claim c5").ok(), Constant),
     (
@@ -51,6 +64,24 @@ const COMMANDS: [Timed; 16] = [
     ("`get claims`", |node, _| node.run("get claims").ok(), Linear),
     ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), Linear),
 ];
+
+fn grow(node: &Node, run: usize) -> String {
+    node.apply(&[sized(claim(&format!("more{run}")), "2Mi")]).ok()
+}
+
+/// What the delete said.
+fn life(node: &Node, class: &str) -> String {
+    node.apply(&[claim_of("brief", class)]).ok();
+    let deleted = node.run("delete claim brief");
+    assert_eq!(deleted.code, 0, "{deleted:?}");
+    deleted.stderr
+}
+
+fn discard_through_trash(node: &Node, _: usize) -> String {
+    let said = life(node, "kept");
+    let name = said.split_once("holdall recover ").unwrap().1.split_whitespace().next().unwrap();
+    node.run(&format!("delete trash {name}")).ok()
+}
 
 fn export(node: &Node) -> String {
     node.run("export c5").ok()
@@ -74,7 +105,7 @@ fn discard_import(node: &Node, run: usize) -> String {
 fn rekey(node: &Node, run: usize) -> f64 {
     let keys: Vec<_> = (0..=run).rev().map(|number| format!("key{number}")).collect();
     fs::write(node.path(&keys[0]), format!("{run:042}A=")).unwrap();
-    node.configure(&format!("[store.encryption]\nkey_files = {keys:?}"));
+    node.configure(&format!("{SETTINGS}[store.encryption]\nkey_files = {keys:?}"));
     milliseconds_of(|| node.run("store rekey").ok())
 }
 
@@ -90,6 +121,7 @@ fn claims(count: usize) -> Vec<Value> {
 }
 
 pub fn measure(misses: &mut Misses) {
+    without_a_store();
     heading(&["Into a new store", "ms"]);
     for (count, runs, limit) in [(1, RUNS, 30.0), (1000, 3, 3000.0)] {
         let (name, claims) = (format!("`apply` of {count}"), claims(count));
@@ -104,7 +136,7 @@ pub fn measure(misses: &mut Misses) {
     let ports =
         SIZES.map(|_| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
     let nodes = [0, 1, 2].map(|index| {
-        let node = Node::new(&format!("[http]\nlisten = '127.0.0.1:{}'", ports[index]));
+        let node = Node::new(&format!("{SETTINGS}[http]\nlisten = '127.0.0.1:{}'", ports[index]));
         node.apply(&claims(SIZES[index])).ok();
         node
     });
@@ -153,6 +185,16 @@ pub fn measure(misses: &mut Misses) {
         milliseconds_of(|| assert!(node.run("recover --all --dry-run").ok().contains("default/c5")))
     });
     judge(misses, "`recover --all --dry-run` of them all", "With no agent", times, Linear);
+}
+
+fn without_a_store() {
+    heading(&["With no store", "ms"]);
+    let node = Node::new("");
+    fs::write(node.path("config.toml"), include_str!("../../../config/config.toml")).unwrap();
+    for command in ["manifests", "completions bash"] {
+        let time = medians(RUNS, |_| [milliseconds_of(|| node.run(command).ok())]);
+        row(&format!("`{command}`"), &time);
+    }
 }
 
 fn each_command(misses: &mut Misses, nodes: &[Node; 3], how: &str) {

@@ -4,10 +4,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
 use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, claim, claim_of, with};
+use crate::node::{Node, claim, claim_of, sized};
 use crate::table::{medians, row};
 
 const MAX_MILLISECONDS: f64 = 300.0;
@@ -18,8 +16,7 @@ struct Image<'a>(&'a Node, PathBuf);
 
 impl<'a> Image<'a> {
     fn new(node: &'a Node, size: &str) -> Self {
-        let request = ("spec.resources.requests.storage", json!(size));
-        Self(node, node.apply(&[with(claim_of("image", "holdall-sized"), &[request])]).path())
+        Self(node, node.apply(&[sized(claim_of("image", "holdall-sized"), size)]).path())
     }
 }
 

@@ -8,6 +8,7 @@
 mod commands;
 #[path = "../figures.rs"]
 mod figures;
+mod guest;
 mod images;
 #[allow(dead_code, reason = "the standalone tests use the rest")]
 #[path = "../../standalone/node.rs"]
@@ -25,11 +26,21 @@ use figures::Misses;
 
 type Part = (&'static str, fn(&mut Misses));
 
-const PARTS: [Part; 3] =
-    [("commands", commands::measure), ("images", images::measure), ("trees", trees::measure)];
+const PARTS: [Part; 4] = [
+    ("commands", commands::measure),
+    ("images", images::measure),
+    ("trees", trees::measure),
+    ("guest", guest::measure),
+];
 
 fn main() -> ExitCode {
     let chosen: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    if let [flag, arguments @ ..] = &*chosen
+        && flag == "--in-guest"
+    {
+        guest::measure_inside(arguments);
+        return ExitCode::SUCCESS;
+    }
     let is_known = |name: &String| PARTS.iter().any(|(known, _)| name == known);
     assert!(chosen.iter().all(is_known), "the parts are {:?}", PARTS.map(|(name, _)| name));
     let mut misses = Misses::default();

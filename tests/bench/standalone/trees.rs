@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::figures::{Misses, heading, milliseconds_of};
 use crate::node::{Node, claim, with};
-use crate::table::{medians, row};
+use crate::table::{medians, ratios};
 
 pub fn measure(misses: &mut Misses) {
     for (name, directories, files, bytes) in
@@ -31,9 +31,7 @@ pub fn measure(misses: &mut Misses) {
             "Export; `tar -c`",
             "Import; `tar -x`",
         ];
-        for (job, [ours, tools]) in jobs.into_iter().zip(times.as_chunks().0) {
-            row(job, &[*ours, *tools, ours / tools]);
-        }
+        ratios(&jobs, &times);
         misses.require(&format!("{name}: a clone against cp"), times[0] / times[1], 1.0);
     }
 }
