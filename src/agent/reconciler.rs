@@ -307,10 +307,10 @@ impl Reconciler {
         Ok(())
     }
 
-    /// A command's own work comes first, so that it takes little longer among many volumes.
+    /// A command goes through every volume only as a last resort, for one that its queue has let go of.
     fn is_surveying(&self) -> bool {
-        let must_wait = !self.is_agent && self.survey.is_deep() && !self.running.is_empty();
-        !self.survey.is_finished() && !must_wait
+        let is_stuck = !self.waiting.is_empty() && self.running.is_empty() && self.looks.is_idle();
+        !self.survey.is_finished() && (self.is_agent || is_stuck || !self.survey.is_deep())
     }
 
     fn advance_survey(&mut self, now: Duration) -> store::Result<()> {
