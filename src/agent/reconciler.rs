@@ -188,7 +188,7 @@ impl Reconciler {
 
     /// When the next step is due, by the clock, if no input comes first.
     pub fn next_due(&self) -> Option<Duration> {
-        let survey = self.is_surveying().then_some(Duration::ZERO);
+        let survey = (!self.survey.is_finished()).then_some(Duration::ZERO);
         let planning = [
             survey,
             self.queue.next_due(),
@@ -307,18 +307,14 @@ impl Reconciler {
         Ok(())
     }
 
-    /// A command goes through every volume only as a last resort, for one that its queue has let go of.
-    fn is_surveying(&self) -> bool {
-        let is_stuck = !self.waiting.is_empty() && self.running.is_empty() && self.looks.is_idle();
-        !self.survey.is_finished() && (self.is_agent || is_stuck || !self.survey.is_deep())
-    }
-
     fn advance_survey(&mut self, now: Duration) -> store::Result<()> {
-        if !self.is_surveying() {
+        if self.survey.is_finished() {
             if !self.queue.take_survey(now) {
                 return Ok(());
             }
             self.survey = Survey::START;
+            // The queue may have let go of them.
+            self.waiting.keys().for_each(|name| self.queue.add(name.clone()));
         }
         let names = if self.survey.reads_ledger() {
             self.ledger.read(|ledger| self.survey.advance(ledger, &self.node_name)).unwrap_or_else(
@@ -338,6 +334,9 @@ impl Reconciler {
         };
         for name in names {
             self.queue.add(name);
+        }
+        if !self.is_agent {
+            self.survey.cut_short();
         }
         Ok(())
     }

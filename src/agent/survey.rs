@@ -2,7 +2,7 @@
 
 use crate::model::{Claim, Record, Volume, VolumeName};
 use crate::store::index::{
-    CLAIMS_WITH_WORK, DISCARDED_RECORDS, VOLUMES_BY_NODE, VOLUMES_WITH_CHORES,
+    CLAIMS_WITH_WORK, UNSETTLED_RECORDS, VOLUMES_BY_NODE, VOLUMES_WITH_CHORES,
 };
 use crate::store::{Result, View};
 
@@ -14,8 +14,7 @@ const SLICE: usize = 16;
 pub enum Survey {
     Claims(Option<Box<Claim>>),
     Volumes(Option<Box<Volume>>),
-    /// Ahead of the other records, which a command does not last long enough to go through.
-    Discarded(Option<Box<Record>>),
+    Unsettled(Option<Box<Record>>),
     Records(Option<VolumeName>),
     /// This node's PVs, in case one has no record.
     Own(Option<Box<Volume>>),
@@ -30,9 +29,11 @@ impl Survey {
         matches!(self, Self::Finished)
     }
 
-    /// Whether it is past the first slice of the volumes that are probably at rest.
-    pub fn is_deep(&self) -> bool {
-        matches!(self, Self::Records(Some(_)) | Self::Own(Some(_)))
+    /// For a command, which should take no longer among many volumes: of those that seem at rest, one slice will do.
+    pub fn cut_short(&mut self) {
+        if matches!(self, Self::Records(Some(_))) {
+            *self = Self::Finished;
+        }
     }
 
     pub fn is_of_own_volumes(&self) -> bool {
@@ -40,7 +41,7 @@ impl Survey {
     }
 
     pub fn reads_ledger(&self) -> bool {
-        matches!(self, Self::Discarded(_) | Self::Records(_))
+        matches!(self, Self::Unsettled(_) | Self::Records(_))
     }
 
     /// The next volumes to plan. `view` is of the ledger or the cache, as [`Self::reads_ledger`] says.
@@ -59,12 +60,12 @@ impl Survey {
                 let unsettled = view.search(&VOLUMES_WITH_CHORES, "", after.as_deref());
                 let (names, last) =
                     slice(unsettled, |volume| VolumeName::parse(&volume.meta.name))?;
-                (names, last.map_or(Self::Discarded(None), |last| Self::Volumes(Some(last.into()))))
+                (names, last.map_or(Self::Unsettled(None), |last| Self::Volumes(Some(last.into()))))
             }
-            Self::Discarded(after) => {
+            Self::Unsettled(after) => {
                 let (names, last) =
-                    slice(view.search(&DISCARDED_RECORDS, "", after.as_deref()), name)?;
-                (names, last.map_or(Self::Records(None), |last| Self::Discarded(Some(last.into()))))
+                    slice(view.search(&UNSETTLED_RECORDS, "", after.as_deref()), name)?;
+                (names, last.map_or(Self::Records(None), |last| Self::Unsettled(Some(last.into()))))
             }
             Self::Records(after) => {
                 let (names, last) = slice(view.rows(after.as_ref().map(VolumeName::as_str)), name)?;

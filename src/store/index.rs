@@ -106,5 +106,15 @@ pub const RECORDS_BY_ORIGIN: Index<Record> = Index {
 pub const LIMITED_RECORDS: Index<Record> =
     Index { name: "limited", value: |record| (record.spec.limit != Limit::None).then(String::new) };
 
-pub const DISCARDED_RECORDS: Index<Record> =
-    Index { name: "discarded", value: |record| record.is_discarded().then(String::new) };
+/// Those that may need work though no claim or PV says so. Those that mostly just wait sort last.
+pub const UNSETTLED_RECORDS: Index<Record> = Index {
+    name: "unsettled",
+    value: |record| match record.stage {
+        Stage::Orphaned => None,
+        Stage::Published => record.spec.is_released.then(|| "released".to_owned()),
+        Stage::Trashed => Some("trash".to_owned()),
+        Stage::Intended | Stage::Found | Stage::Unreachable | Stage::Condemned => {
+            Some(String::new())
+        }
+    },
+};

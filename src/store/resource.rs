@@ -83,7 +83,7 @@ resources! {
     Capacity: "capacities" v 1 ["storage.k8s.io/v1"] in Ledger, Some(Secret::Pools), path, [];
     Event: "events" v 1 ["v1"] in Events, Some(Secret::Events), path, [EVENTS_BY_OBJECT, EVENTS_BY_VERSION];
     Record: "records" v 1 [] in Ledger, Some(Secret::Volumes), |record: &Record| record.name().to_string(),
-        [RECORDS_BY_CLAIM, LOST_RECORDS, REUSABLE_ORPHANS, RECORDS_BY_ORIGIN, LIMITED_RECORDS, DISCARDED_RECORDS];
+        [RECORDS_BY_CLAIM, LOST_RECORDS, REUSABLE_ORPHANS, RECORDS_BY_ORIGIN, LIMITED_RECORDS, UNSETTLED_RECORDS];
     KnownPool: "known-pools" v 1 [] in Ledger, Some(Secret::Pools), |pool: &KnownPool| pool.id.to_string(), [];
     PoolTally: "tallies" v 1 [] in Ledger, Some(Secret::Pools), |tally: &PoolTally| tally.0.to_string(), [];
     KnownCluster: "known-clusters" v 1 [] in Ledger, None, |cluster: &KnownCluster| cluster.0.to_string(), [];

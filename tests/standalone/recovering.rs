@@ -1,13 +1,14 @@
 //! Getting data back: from orphans, the trash, a stream, and a store that is damaged or too new.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::{FileExt, MetadataExt, symlink};
 use std::process::Command;
 use std::time::Instant;
 
 use serde_json::json;
 
-use crate::node::{Node, claim, eventually, finish, has_data, sized};
+use crate::node::{Agent, Node, claim, claim_of, eventually, finish, has_data, sized};
 
 fn disk(settings: &str) -> Node {
     let node = Node::with_disk();
@@ -17,6 +18,14 @@ fn disk(settings: &str) -> Node {
 
 fn reflash(node: &Node) {
     fs::remove_dir_all(node.path("state")).unwrap();
+}
+
+/// Makes volumes, and names the one that a walk over them would reach last, and its claim.
+fn last_of_many(node: &Node, count: usize) -> (String, String) {
+    node.apply(&(0..count).map(|number| claim(&format!("c{number}"))).collect::<Vec<_>>()).ok();
+    let last = node.items("volumes").pop().unwrap();
+    let text = |pointer| last.pointer(pointer).unwrap().as_str().unwrap().to_owned();
+    (text("/metadata/name"), text("/spec/claimRef/name"))
 }
 
 #[test]
@@ -96,6 +105,46 @@ fn on_orphan_can_recover_at_once_or_start_anew() {
 }
 
 #[test]
+fn a_pool_that_never_answers_does_not_hold_up_a_recovery_on_another() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent.local_addr().unwrap().port();
+    let node = disk(&format!(
+        "on_orphan = 'recover'
+        [pools.nas]
+        nfs = '127.0.0.1:/export'
+        mount_options = ['port={port}', 'mountport={port}']
+        [classes]
+        local = {{ default = true, parameters.pool = 'ssd' }}
+        nas.parameters.pool = 'nas'"
+    ));
+    let last = last_of_many(&node, 60).1;
+    let directory = node.with_data(claim(&last));
+    reflash(&node);
+    node.apply(&[claim(&last), claim_of("stuck", "nas")]).fails(1, "stuck");
+    assert!(node.run(&format!("path {last}")).path() == directory && has_data(&directory));
+}
+
+#[test]
+fn a_delete_that_is_killed_leaves_no_orphan_once_later_commands_have_run() {
+    let node = disk("");
+    let claims: Vec<_> = (0..300).map(|number| claim(&format!("c{number}"))).collect();
+    node.apply(&claims).ok();
+    let count = || fs::read_dir(node.path("ssd/volumes")).unwrap().count();
+    let names: Vec<_> = (0..200).map(|number| format!("c{number}")).collect();
+    let deleting =
+        Agent(node.command(&format!("delete claim {}", names.join(" "))).spawn().unwrap());
+    eventually(|| count() < 300);
+    drop(deleting);
+    // These carry on with it, and each exits in the midst of that.
+    eventually(|| {
+        node.apply(&[claim("brief")]).ok();
+        node.run("delete claim brief").ok();
+        let claims = node.names("pvc").len();
+        count() == claims && node.names("pv").len() == claims && node.names("orphans").is_empty()
+    });
+}
+
+#[test]
 fn data_that_its_owner_gave_up_holds_no_claim_even_after_a_reflash() {
     let node = disk("[classes.kept]\ndefault = true\nreclaim_policy = 'Retain'");
     let directory = node.with_data(claim("db"));
@@ -137,15 +186,13 @@ fn a_deleted_claim_can_be_undone_until_its_time_in_the_trash_is_over() {
 #[test]
 fn with_no_agent_later_commands_empty_the_trash_however_many_volumes_there_are() {
     let node = disk("keep_deleted = '1s'");
-    node.apply(&(0..600).map(|number| claim(&format!("c{number}"))).collect::<Vec<_>>()).ok();
-    // The last that a walk over all volumes would reach.
-    let last = node.items("volumes").pop().unwrap();
-    node.run(&format!("delete claim {}", last["spec"]["claimRef"]["name"].as_str().unwrap())).ok();
+    let (volume, last) = last_of_many(&node, 600);
+    node.run(&format!("delete claim {last}")).ok();
     assert_eq!(node.names("trash").len(), 1);
     eventually(|| {
         node.apply(&[claim("brief")]).ok();
         node.run("delete claim brief").ok();
-        !node.names("trash").iter().any(|name| last["metadata"]["name"] == **name)
+        !node.names("trash").contains(&volume)
     });
 }
 

@@ -8,7 +8,7 @@ use super::{Reconciler, Running};
 use crate::agent::Operation;
 use crate::agent::job::{Failure, Job, MISSING, Outcome, Purpose, Step, Task};
 use crate::agent::recorder::Recurrence;
-use crate::model::{Notice, Stage, VolumeName};
+use crate::model::{Mode, Notice, Stage, VolumeName};
 use crate::store::Commit;
 
 impl Reconciler {
@@ -58,18 +58,18 @@ impl Reconciler {
     /// The PV is about to go, and the reply may be lost. Whatever is left must then be traced, even if
     /// the ledger has missed that there was a PV, or has missed the volume altogether.
     fn expect_end(&mut self, name: &VolumeName) {
-        match self.ledger.record(name.as_str()) {
+        let (mut record, commit) = match self.ledger.record(name.as_str()) {
             Ok(Some(record)) if matches!(record.stage, Stage::Orphaned | Stage::Trashed) => {
-                let mut record = record.at(Stage::Published);
-                record.spec.is_released = true;
-                if let Err(error) =
-                    self.ledger.update(Commit::Urgent, &[(name.clone(), Some(record))])
-                {
-                    log::warn!("volume {name}: {error}");
-                }
+                (record.at(Stage::Published), Commit::Urgent)
             }
-            Ok(Some(_)) => {}
-            _ => self.looks.recount(),
+            // The next to open the store may be a command, which finds only the unsettled records.
+            Ok(Some(record)) if self.mode == Mode::Standalone => (record, Commit::Lazy),
+            Ok(Some(_)) => return,
+            _ => return self.looks.recount(),
+        };
+        record.spec.is_released = true;
+        if let Err(error) = self.ledger.update(commit, &[(name.clone(), Some(record))]) {
+            log::warn!("volume {name}: {error}");
         }
     }
 

@@ -6,7 +6,7 @@ use super::Reconciler;
 use crate::agent::facts;
 use crate::agent::recorder::Recurrence;
 use crate::model::{
-    Chore, Export, Id, Mode, Notice, ObjectRef, Provenance, Reason, Typed, VolumeName,
+    Chore, Export, Id, Mode, Notice, ObjectRef, Provenance, Reason, Stage, Typed, VolumeName,
 };
 use crate::plan::{self, Action, Facts, Original, Plan, Site};
 use crate::store::{self, View};
@@ -42,6 +42,9 @@ impl Reconciler {
         if let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_volume()) {
             facts.namesakes =
                 self.mirror.store().read(|cache| facts::namesakes(&self.ledger, cache, claim))?;
+            // The claim waits to hear what became of them.
+            let unknown = facts.namesakes.iter().filter(|record| record.stage != Stage::Orphaned);
+            unknown.for_each(|record| self.queue.add(record.name().clone()));
         }
         self.rounds.follow(&facts, now);
         if facts.class.is_some()

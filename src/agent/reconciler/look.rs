@@ -56,10 +56,6 @@ impl Looks {
             .min()
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.under_way.is_empty()
-    }
-
     pub fn look_by(&mut self, pool: PoolIndex, deadline: Duration) {
         if self.next_round.is_some() {
             self.extra.entry(pool).and_modify(|at| *at = deadline.min(*at)).or_insert(deadline);

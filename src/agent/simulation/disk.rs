@@ -28,7 +28,7 @@ pub const SHARED: &str = "/shared";
 struct File {
     /// `None` for a directory.
     contents: Option<Vec<u8>>,
-    /// Whether a power cut would leave it empty.
+    /// Whether a power cut may leave it empty.
     is_unsynced: bool,
     entries: BTreeMap<String, Inode>,
     links: u32,
@@ -100,7 +100,8 @@ impl Disk {
 
     pub fn cut_power(&mut self, random: &mut fastrand::Rng) {
         for file in self.files.iter_mut().filter(|file| file.is_unsynced) {
-            (file.contents, file.is_unsynced) = (Some(Vec::new()), false);
+            file.is_unsynced = false;
+            file.contents.iter_mut().filter(|_| random.u8(..4) > 0).for_each(Vec::clear);
         }
         let mut needed = BTreeSet::new();
         for Change { before, touched, is_synced } in
