@@ -9,8 +9,9 @@ use crate::changes::{Changes, has_phase};
 use crate::figures::percentile;
 use crate::latency::{Driver, PAUSE, fresh_name};
 use crate::report::Limit;
-use crate::support::api::{CLASSES, api, claims};
+use crate::support::api::{CLASSES, VOLUMES, api, claims};
 use crate::support::objects::{self, PROVISIONER, merged};
+use crate::support::{testbed, text, tree};
 use crate::{Bench, NAMESPACE, NODE, milliseconds};
 
 /// Its name, its class's parameters, and its time in a class of that name.
@@ -20,18 +21,16 @@ const CASES: [Case; 6] = [
     ("local: a larger request to the claim's new size", &[("pool", "local")], grow),
     ("NFS: a larger request to the claim's new size", &[("pool", "nfs")], grow),
     ("Claim to PV, for a clone of an empty volume", &[("pool", "local")], clone),
-    ("Claim to PV, for an image", &[("pool", "local"), ("enforce", "always")], |driver, class| {
-        driver.life(class).create
-    }),
+    ("Claim to PV, for an image", &[("pool", "local"), ("enforce", "always")], image),
     (
         "local: claim deleted to PV gone, archived",
         &[("pool", "local"), ("onDelete", "archive")],
-        |driver, class| driver.life(class).delete,
+        archive,
     ),
     (
         "NFS: claim deleted to PV gone, archived",
         &[("pool", "nfs"), ("onDelete", "archive")],
-        |driver, class| driver.life(class).delete,
+        archive,
     ),
 ];
 
@@ -78,4 +77,23 @@ fn clone(driver: &Driver, class: &str) -> f64 {
         driver.delete(&name, &volume);
         time
     })
+}
+
+fn image(driver: &Driver, class: &str) -> f64 {
+    let name = fresh_name();
+    let (volume, time) = driver.submit(&objects::claim(&name, class, NODE));
+    let path = api().get(&format!("{VOLUMES}/{volume}")).unwrap()["spec"]["local"]["path"].take();
+    assert!(text(&path).ends_with("mount/data"), "this pool has a quota, and makes no image");
+    driver.delete(&name, &volume);
+    time
+}
+
+fn archive(driver: &Driver, class: &str) -> f64 {
+    let archives = || {
+        let paths = ["work/pool", "work/export"].into_iter().flat_map(|pool| tree(&testbed(pool)));
+        paths.filter(|path| path.to_string_lossy().contains("/archived-")).count()
+    };
+    let (before, time) = (archives(), driver.life(class).delete);
+    assert_eq!(archives(), before + 1);
+    time
 }

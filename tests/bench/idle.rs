@@ -18,6 +18,8 @@ use crate::{Bench, count, milliseconds};
 const CALM: Duration = Duration::from_secs(12);
 
 const PROBED: &str = "probed";
+/// This catches a step back. The target is 20.
+const PROBED_CPU: Limit = Limit::Time(32.0);
 
 type Total = (&'static str, fn(&Subject, Process) -> f64, Limit);
 
@@ -60,7 +62,7 @@ pub fn measure(bench: &mut Bench) {
     report.row("Resident memory, idle, MiB", &memory(Process::resident_mib), Limit::AtMost(6.0));
     report.row("Of that, anonymous", &memory(Process::anonymous_mib), Limit::None);
     let what = "An agent as in its pod, with a volume and probes";
-    report.figure(&format!("{what}: CPU, ms, {when}"), milliseconds(probed_cpu), Limit::None);
+    report.figure(&format!("{what}: CPU, ms, {when}"), milliseconds(probed_cpu), PROBED_CPU);
     report.figure(
         &format!("{what}: resident memory, MiB"),
         Process(probed.pid()).resident_mib(),

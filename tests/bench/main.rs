@@ -7,6 +7,7 @@
 mod adoption;
 mod burst;
 mod changes;
+mod commands;
 mod crowd;
 mod features;
 mod figures;
@@ -58,10 +59,11 @@ impl Bench {
 type Part = (&'static str, fn(&mut Bench), bool);
 
 /// In an order in which none spoils the cluster for the next.
-const PARTS: [Part; 14] = [
+const PARTS: [Part; 15] = [
     ("idle", idle::measure, true),
     ("latency", latency::measure, true),
     ("features", features::measure, false),
+    ("commands", commands::measure, false),
     ("pods", pods::measure, false),
     ("burst", burst::measure, false),
     ("purge", purge::measure, false),

@@ -11,7 +11,7 @@ use crate::support::agent::binary;
 use crate::support::api::{NAMESPACES, VOLUMES, api};
 use crate::support::objects::{self, merged};
 use crate::support::run;
-use crate::{Bench, NAMESPACE, NODE, fill};
+use crate::{Bench, NAMESPACE, fill};
 
 const ROOT: &str = "/opt/local-path-provisioner";
 
@@ -22,7 +22,9 @@ pub fn measure(Bench { report, .. }: &mut Bench) {
     let times = [10, 1000, 10_000].map(|volumes| {
         fill::in_parallel(volumes - existing, &|number| create_volume(&name(existing + number)));
         existing = volumes;
-        let migrate = || assert!(run(Command::new(binary()).arg("migrate")).contains(ROOT));
+        // Their node is gone, so it names each of them.
+        let last = name(volumes - 1);
+        let migrate = || assert!(run(Command::new(binary()).arg("migrate")).contains(&last));
         let time = percentile((0..3).map(|_| milliseconds_of(migrate)), 50).unwrap();
         report.figure(&format!("`migrate` of {volumes} volumes, ms"), time, Limit::None);
         time
@@ -54,7 +56,7 @@ fn deploy() {
 
 fn create_volume(name: &str) {
     let stored = json!({"metadata": {"namespace": NAMESPACE, "uid": name}});
-    let claim = merged(objects::claim(name, "local-path", NODE), &stored);
+    let claim = merged(objects::claim(name, "local-path", "gone"), &stored);
     let volume = objects::volume(&claim, OLD, &format!("{ROOT}/{name}_{NAMESPACE}_{name}"));
     api().create(VOLUMES, &merged(volume, &objects::named(name)));
 }

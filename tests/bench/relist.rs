@@ -15,6 +15,21 @@ use crate::{Bench, NAMESPACE, NODE, SETTLE, fill};
 const CLAIMS: u32 = 50_000;
 const PAGE_SIZE: u32 = 100;
 
+#[derive(Clone, Copy, Default)]
+struct Spent {
+    cpu_seconds: f64,
+    written_mib: f64,
+}
+
+impl Spent {
+    fn by(process: Process) -> Self {
+        Self {
+            cpu_seconds: process.cpu().as_secs_f64(),
+            written_mib: process.written_kib() / 1024.0,
+        }
+    }
+}
+
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     subjects.end_peers();
     let agent = subjects.holdall();
@@ -26,10 +41,10 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     });
     fs::remove_file(agent.cache()).unwrap();
     agent.spawn();
-    until_ready(agent, report, "Start with no cache", [0.0; 2]);
+    until_ready(agent, report, "Start with no cache", Spent::default());
     agent.stop();
     agent.spawn();
-    until_ready(agent, report, "Start with its cache", [0.0; 2]);
+    until_ready(agent, report, "Start with its cache", Spent::default());
 
     // A broken watch leads to a relist. The agent sleeps through the server's own start.
     agent.signal(Signal::STOP);
@@ -40,32 +55,27 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     thread::sleep(SETTLE);
     let (process, pages_before) = (Process(agent.pid()), pages(agent));
     process.forget_peak();
-    let before = totals(process);
+    let before = Spent::by(process);
     agent.signal(Signal::CONT);
     agent.answers("/readyz", 503);
     until_ready(agent, report, "Relist", before);
-    assert!(pages(agent) - pages_before >= CLAIMS / PAGE_SIZE, "it did not list every claim");
+    assert_eq!((pages(agent) - pages_before) * PAGE_SIZE / CLAIMS, 1, "whole lists of the claims");
 }
 
-fn until_ready(agent: &mut Agent, report: &mut Report, what: &str, before: [f64; 2]) {
+fn until_ready(agent: &mut Agent, report: &mut Report, what: &str, before: Spent) {
     let (start, process) = (Instant::now(), Process(agent.pid()));
     agent.answers("/readyz", 200);
     let seconds = start.elapsed().as_secs_f64();
     thread::sleep(SETTLE);
-    let after = totals(process);
+    let after = Spent::by(process);
     for (name, figure, limit) in [
         ("until ready, s", seconds, Limit::None),
-        ("own CPU, s", after[0] - before[0], Limit::None),
+        ("own CPU, s", after.cpu_seconds - before.cpu_seconds, Limit::None),
         ("peak memory, MiB", process.peak_mib(), Limit::AtMost(10.0)),
-        ("written to disk, MiB", after[1] - before[1], Limit::None),
+        ("written to disk, MiB", after.written_mib - before.written_mib, Limit::None),
     ] {
         report.figure(&format!("{what}, among {CLAIMS} claims: {name}"), figure, limit);
     }
-}
-
-/// Seconds of CPU, and MiB written.
-fn totals(process: Process) -> [f64; 2] {
-    [process.cpu().as_secs_f64(), process.written_kib() / 1024.0]
 }
 
 fn pages(agent: &Agent) -> u32 {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::Job::{Capped, Constant, Linear};
 use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, claim, claim_of, finish, sized};
+use crate::node::{Node, claim, claim_of, finish, sized, volume};
 use crate::process::Process;
 use crate::table::{medians, row};
 
@@ -39,12 +39,18 @@ enum Job {
 /// Its name, what to do in a run of that number, and its job.
 type Timed = (&'static str, fn(&Node, usize) -> String, Job);
 
-const COMMANDS: [Timed; 19] = [
+const COMMANDS: [Timed; 23] = [
     ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), Constant),
     ("`apply` of a larger size", grow, Constant),
     ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), Constant),
-    ("`apply`, and a `delete` that archives", |node, _| life(node, "archived"), Constant),
-    ("`apply`, `delete` into the trash, `delete trash`", discard_through_trash, Constant),
+    ("`apply`, and a `delete` that archives", archive, Constant),
+    (
+        "`apply`, `delete` into the trash, `delete trash`",
+        |node, _| node.run(&format!("delete trash {}", trash(node))).ok(),
+        Constant,
+    ),
+    ("The same with `recover` in place of `delete trash`", recover_from_trash, Constant),
+    ("`apply` of a volume and a claim that takes it", bind, Constant),
     ("`path`", |node, _| node.run("path c5").ok(), Constant),
     ("`describe claim`", |node, _| node.run("describe claim c5").ok(), Constant),
     (
@@ -52,6 +58,7 @@ const COMMANDS: [Timed; 19] = [
         |node, _| node.run("get pvc -A --field-selector metadata.name=c5").ok(),
         Constant,
     ),
+    ("`get classes`", |node, _| node.run("get classes").ok(), Constant),
     ("`get pools`", |node, _| node.run("get pools").ok(), Constant),
     ("`check`", |node, _| node.run("check").ok(), Constant),
     ("`export` of an empty volume", |node, _| export(node), Constant),
@@ -62,6 +69,7 @@ const COMMANDS: [Timed; 19] = [
     ("`get trash`", |node, _| node.run("get trash").ok(), Linear),
     ("`recover --all` of none", |node, _| node.run("recover --all").ok(), Linear),
     ("`get claims`", |node, _| node.run("get claims").ok(), Linear),
+    ("`get` by label", |node, _| node.run("get claims -l tier=none").ok(), Linear),
     ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), Linear),
 ];
 
@@ -69,18 +77,34 @@ fn grow(node: &Node, run: usize) -> String {
     node.apply(&[sized(claim(&format!("more{run}")), "2Mi")]).ok()
 }
 
-/// What the delete said.
-fn life(node: &Node, class: &str) -> String {
-    node.apply(&[claim_of("brief", class)]).ok();
-    let deleted = node.run("delete claim brief");
-    assert_eq!(deleted.code, 0, "{deleted:?}");
-    deleted.stderr
+fn archive(node: &Node, _: usize) -> String {
+    let directory = node.apply(&[claim_of("brief", "archived")]).path();
+    let said = node.run("delete claim brief").ok();
+    let name = format!("archived-{}", directory.file_name().unwrap().display());
+    assert!(directory.with_file_name(name).exists());
+    said
 }
 
-fn discard_through_trash(node: &Node, _: usize) -> String {
-    let said = life(node, "kept");
-    let name = said.split_once("holdall recover ").unwrap().1.split_whitespace().next().unwrap();
-    node.run(&format!("delete trash {name}")).ok()
+/// The name of a new volume in the trash.
+fn trash(node: &Node) -> String {
+    node.apply(&[claim_of("brief", "kept")]).ok();
+    let said = node.run("delete claim brief").stderr;
+    said.split_once("holdall recover ").unwrap().1.split_whitespace().next().unwrap().to_owned()
+}
+
+fn recover_from_trash(node: &Node, _: usize) -> String {
+    let name = trash(node);
+    afterwards(node, &format!("delete volume {name}\ndelete orphan {name}"));
+    node.run(&format!("recover {name} --claim default/{name}")).ok()
+}
+
+fn bind(node: &Node, run: usize) -> String {
+    let name = format!("static{run}");
+    afterwards(node, &format!("delete claim {name}\ndelete volume {name}"));
+    let directory = node.path(&name);
+    let objects = [volume(&name, "1Mi", &directory), claim(&name)];
+    assert_eq!(node.apply(&objects).path(), directory);
+    name
 }
 
 fn export(node: &Node) -> String {
@@ -122,15 +146,17 @@ fn claims(count: usize) -> Vec<Value> {
 
 pub fn measure(misses: &mut Misses) {
     without_a_store();
-    heading(&["Into a new store", "ms"]);
+    heading(&["Into a new store", "ms", "`delete -f` of the same"]);
     for (count, runs, limit) in [(1, RUNS, 30.0), (1000, 3, 3000.0)] {
         let (name, claims) = (format!("`apply` of {count}"), claims(count));
-        let time = medians(runs, |_| {
+        let manifest: Vec<_> = claims.iter().map(Value::to_string).collect();
+        let times = medians(runs, |_| {
             let node = Node::new("");
-            [milliseconds_of(|| node.apply(&claims).ok())]
+            let delete = || finish(node.command("delete -f -"), &manifest.join("\n---\n")).ok();
+            [milliseconds_of(|| node.apply(&claims).ok()), milliseconds_of(delete)]
         });
-        row(&name, &time);
-        misses.require(&name, time[0], limit);
+        row(&name, &times);
+        misses.require(&name, times[0], limit);
     }
 
     let ports =
@@ -153,10 +179,12 @@ pub fn measure(misses: &mut Misses) {
         &medians(3, |_| nodes.each_ref().map(checking_the_ledger)),
     );
 
-    let agents = nodes.each_ref().map(Node::start_agent);
+    let mut agents = Vec::new();
+    let times = nodes.each_ref().map(|node| milliseconds_of(|| agents.push(node.start_agent())));
+    judge(misses, "`run`, until it answers", "With no agent", times, Linear);
     // An agent that has just started is still checking every volume.
     thread::sleep(Duration::from_secs(10));
-    let memory = agents.each_ref().map(|agent| Process(agent.0.id()).resident_mib());
+    let memory: Vec<_> = agents.iter().map(|agent| Process(agent.0.id()).resident_mib()).collect();
     each_command(misses, &nodes, "Through the agent");
     let times = medians(3, |_| ports.map(|port| milliseconds_of(|| scrape(port))));
     judge(misses, "A scrape of `/metrics`", "Through the agent", times, Linear);
@@ -185,6 +213,15 @@ pub fn measure(misses: &mut Misses) {
         milliseconds_of(|| assert!(node.run("recover --all --dry-run").ok().contains("default/c5")))
     });
     judge(misses, "`recover --all --dry-run` of them all", "With no agent", times, Linear);
+    let mut once = |name, command| {
+        let times = nodes.each_ref().map(|node| milliseconds_of(|| node.run(command).ok()));
+        judge(misses, name, "With no agent", times, Linear);
+    };
+    once("`recover --all` of them all", "recover --all");
+    for node in &nodes {
+        fs::rename(node.path("state/pools/local"), node.path("away")).unwrap();
+    }
+    once("`delete pool --lost`", "delete pool local --lost");
 }
 
 fn without_a_store() {
@@ -205,7 +242,21 @@ fn each_command(misses: &mut Misses, nodes: &[Node; 3], how: &str) {
             nodes.each_ref().map(|node| milliseconds_of(|| command(node, run)))
         });
         judge(misses, name, how, times, job);
+        nodes.iter().for_each(remove_extras);
     }
+}
+
+/// Keeps the number of volumes what the table says.
+fn remove_extras(node: &Node) {
+    let list = node.path("extras");
+    let Ok(commands) = fs::read_to_string(&list) else { return };
+    commands.lines().for_each(|command| drop(node.run(command).ok()));
+    fs::remove_file(list).unwrap();
+}
+
+fn afterwards(node: &Node, commands: &str) {
+    let mut list = File::options().create(true).append(true).open(node.path("extras")).unwrap();
+    writeln!(list, "{commands}").unwrap();
 }
 
 /// It may grow by twice what its job does.

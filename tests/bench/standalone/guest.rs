@@ -38,7 +38,10 @@ fn limit(format: &str, mechanism: &str) {
         let grow = milliseconds_of(|| node.apply(&claim("128Mi")).ok());
         let mut description = String::new();
         let measure = milliseconds_of(|| description = node.run("describe claim timed").ok());
-        assert!(description.contains(enforcement), "{description}");
+        assert!(
+            description.contains(enforcement) && !description.contains("<unknown>"),
+            "{description}"
+        );
         [make, grow, measure, milliseconds_of(|| node.run("delete claim timed").ok())]
     };
     let times = medians::<8>(5, |_| {
@@ -62,22 +65,22 @@ fn nfs(export: &str, mount: &str) {
     let times = medians(5, |run| {
         let source = node.apply(&[claim_of("timed", "nas")]).ok();
         let volume = Path::new(source.trim_end().split_once(':').unwrap().1);
-        // Both are filled on the server, so that the client has nothing cached.
-        let twin = format!("twin{run}");
+        // Each tool gets a twin that is filled on the server, so that the client has nothing cached.
         fill(volume);
-        fill(&Path::new(export).join(&twin));
-        let tool = |program, option| {
-            let output =
-                Command::new(program).arg(option).arg(Path::new(mount).join(&twin)).output();
-            assert!(output.unwrap().status.success());
+        let tool = |program: &str, option| {
+            let twin = format!("{program}{run}");
+            fill(&Path::new(export).join(&twin));
+            let mut command = Command::new(Path::new("/bin").join(program));
+            command.arg(option).arg(Path::new(mount).join(twin));
+            milliseconds_of(|| assert!(command.output().unwrap().status.success()))
         };
         let times = [
             milliseconds_of(|| {
                 assert!(!node.run("describe claim timed").ok().contains("<unknown>"))
             }),
-            milliseconds_of(|| tool("/bin/du", "-s")),
+            tool("du", "-s"),
             milliseconds_of(|| node.run("delete claim timed").ok()),
-            milliseconds_of(|| tool("/bin/rm", "-rf")),
+            tool("rm", "-rf"),
         ];
         assert!(!volume.exists());
         times

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::figures::{Misses, heading, milliseconds_of};
 use crate::node::{Node, claim, claim_of, sized};
@@ -41,6 +42,14 @@ pub fn measure(misses: &mut Misses) {
         row(size, &time);
         misses.require(&format!("an image of {size}"), time[0], MAX_MILLISECONDS);
     }
+
+    let image = Image::new(&node, "1Gi");
+    let remount = medians(7, |_| {
+        assert!(Command::new("umount").arg(image.1.parent().unwrap()).status().unwrap().success());
+        [milliseconds_of(|| assert!(node.run("path image").path().is_dir()))]
+    });
+    row("Mounted again by `path`", &remount);
+    drop(image);
 
     heading(&["Writes, ms", "Image", "Bare disk", "Ratio"]);
     for (name, syncs, writes, bytes) in [
