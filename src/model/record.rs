@@ -180,7 +180,7 @@ super::spelled! {
     Stage {
         /// The storage may exist, and no PV has been seen for it.
         Intended,
-        /// Its marker was found, and nothing is known yet of its PV.
+        /// It has a marker, and whether it has a PV is yet to be seen.
         Found,
         Published,
         /// The data outlived its PV.

@@ -106,12 +106,11 @@ pub const RECORDS_BY_ORIGIN: Index<Record> = Index {
 pub const LIMITED_RECORDS: Index<Record> =
     Index { name: "limited", value: |record| (record.spec.limit != Limit::None).then(String::new) };
 
-/// Those that may need work though no claim or PV says so. Those that mostly just wait sort last.
+/// Those that may need work though no claim or PV says so. The trash sorts last, since it mostly just waits.
 pub const UNSETTLED_RECORDS: Index<Record> = Index {
     name: "unsettled",
     value: |record| match record.stage {
-        Stage::Orphaned => None,
-        Stage::Published => record.spec.is_released.then(|| "released".to_owned()),
+        Stage::Published | Stage::Orphaned => None,
         Stage::Trashed => Some("trash".to_owned()),
         Stage::Intended | Stage::Found | Stage::Unreachable | Stage::Condemned => {
             Some(String::new())

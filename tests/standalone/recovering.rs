@@ -145,6 +145,21 @@ fn a_delete_that_is_killed_leaves_no_orphan_once_later_commands_have_run() {
 }
 
 #[test]
+fn retained_data_does_not_pass_for_lost_because_the_delete_of_its_claim_was_killed() {
+    let node = disk("[classes.kept]\ndefault = true\nreclaim_policy = 'Retain'");
+    let names: Vec<_> = (0..300).map(|number| format!("c{number}")).collect();
+    node.apply(&names.iter().map(|name| claim(name)).collect::<Vec<_>>()).ok();
+    let links = || fs::read_dir(node.path("state/claims/default")).unwrap().count();
+    let deleting =
+        Agent(node.command(&format!("delete claim {}", names.join(" "))).spawn().unwrap());
+    eventually(|| links() < names.len());
+    drop(deleting);
+    node.run(&format!("delete pv {}", node.names("pv").join(" "))).ok();
+    let orphans = node.items("orphans");
+    assert!(!orphans.is_empty() && orphans.iter().all(|orphan| orphan["status"] == "Released"));
+}
+
+#[test]
 fn data_that_its_owner_gave_up_holds_no_claim_even_after_a_reflash() {
     let node = disk("[classes.kept]\ndefault = true\nreclaim_policy = 'Retain'");
     let directory = node.with_data(claim("db"));

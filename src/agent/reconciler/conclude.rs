@@ -58,15 +58,17 @@ impl Reconciler {
     /// The PV is about to go, and the reply may be lost. Whatever is left must then be traced, even if
     /// the ledger has missed that there was a PV, or has missed the volume altogether.
     fn expect_end(&mut self, name: &VolumeName) {
-        let (mut record, commit) = match self.ledger.record(name.as_str()) {
-            Ok(Some(record)) if matches!(record.stage, Stage::Orphaned | Stage::Trashed) => {
-                (record.at(Stage::Published), Commit::Urgent)
-            }
-            // The next to open the store may be a command, which finds only the unsettled records.
-            Ok(Some(record)) if self.mode == Mode::Standalone => (record, Commit::Lazy),
-            Ok(Some(_)) => return,
-            _ => return self.looks.recount(),
+        let Ok(Some(record)) = self.ledger.record(name.as_str()) else {
+            return self.looks.recount();
         };
+        let has_missed_it = matches!(record.stage, Stage::Orphaned | Stage::Trashed);
+        let mut record = match self.mode {
+            // The next to open the store may be a command, which looks only at the unsettled records.
+            Mode::Standalone if record.stage != Stage::Condemned => record.at(Stage::Found),
+            _ if has_missed_it => record.at(Stage::Published),
+            _ => return,
+        };
+        let commit = if has_missed_it { Commit::Urgent } else { Commit::Lazy };
         record.spec.is_released = true;
         if let Err(error) = self.ledger.update(commit, &[(name.clone(), Some(record))]) {
             log::warn!("volume {name}: {error}");

@@ -6,7 +6,7 @@ use super::Reconciler;
 use crate::agent::facts;
 use crate::agent::recorder::Recurrence;
 use crate::model::{
-    Chore, Export, Id, Mode, Notice, ObjectRef, Provenance, Reason, Stage, Typed, VolumeName,
+    Chore, Export, Id, Mode, Notice, ObjectRef, Provenance, Reason, Typed, VolumeName,
 };
 use crate::plan::{self, Action, Facts, Original, Plan, Site};
 use crate::store::{self, View};
@@ -42,9 +42,6 @@ impl Reconciler {
         if let Some(claim) = facts.claim.as_ref().filter(|claim| claim.wants_volume()) {
             facts.namesakes =
                 self.mirror.store().read(|cache| facts::namesakes(&self.ledger, cache, claim))?;
-            // The claim waits to hear what became of them.
-            let unknown = facts.namesakes.iter().filter(|record| record.stage != Stage::Orphaned);
-            unknown.for_each(|record| self.queue.add(record.name().clone()));
         }
         self.rounds.follow(&facts, now);
         if facts.class.is_some()
@@ -75,6 +72,10 @@ impl Reconciler {
             };
             facts.overlaps = self.mirror.store().read(overlaps)?;
             plan = plan::plan(self.site(cluster, now), &facts);
+        }
+        // The claim may be waiting to hear what became of its namesakes.
+        if plan == Plan::Defer {
+            facts.namesakes.iter().for_each(|record| self.queue.add(record.name().clone()));
         }
         self.carry_out(plan, facts, now)
     }

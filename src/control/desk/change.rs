@@ -29,6 +29,12 @@ struct Doomed {
     volume: Option<String>,
 }
 
+impl Doomed {
+    fn volume_name(&self) -> Option<VolumeName> {
+        self.volume.as_deref().and_then(VolumeName::parse)
+    }
+}
+
 impl Desk {
     /// The loop, once it is able to act.
     pub(super) fn agent(&self) -> Result<&Handle> {
@@ -145,12 +151,13 @@ impl Desk {
                     .filter_map(|volume| Some((volume.meta.name, volume.source?))),
             )?;
         }
+        // A release that a killed command left unnoted would make its data pass for lost.
+        let volumes = doomed.iter().filter(|doomed| doomed.key.kind == Kind::Volume);
+        self.finish(volumes.map(Doomed::volume_name))?;
         self.local.delete_all(keys)?;
 
         let unlinked = self.links.update(keys.iter().filter(|key| key.kind == Kind::Claim));
-        let troubles = self.finish(
-            doomed.iter().map(|doomed| doomed.volume.as_deref().and_then(VolumeName::parse)),
-        )?;
+        let troubles = self.finish(doomed.iter().map(Doomed::volume_name))?;
         // The data is gone even if the disk has no room to say so.
         let unsaved = self.local.sync().err();
         for (doomed, trouble) in doomed.into_iter().zip(troubles) {
