@@ -38,16 +38,16 @@ pub struct Reflector {
 impl Reflector {
     /// Returns once the loop has stopped.
     pub fn run(&self) {
-        let (kind, mut failures) = (self.query.kind, 0_u32);
+        let (kind, mut failures) = (self.query.kind, Failures::default());
         let mut last_complaint = String::new();
         while !self.inputs.is_closed() {
             let started = Instant::now();
             let Err(error) = self.list_and_watch() else { continue };
             if started.elapsed() > STABLE_AFTER {
-                (failures, last_complaint) = (0, String::new());
+                (failures, last_complaint) = Default::default();
             }
-            failures = failures.saturating_add(1);
-            if matches!(error, ApiError::Expired) && (failures == 1 || self.is_direct) {
+            let delay = failures.note(&error);
+            if matches!(error, ApiError::Expired) && (failures.refused == 1 || self.is_direct) {
                 continue;
             }
             let complaint = error.to_string();
@@ -57,14 +57,7 @@ impl Reflector {
                 log::warn!("cannot follow {}, and will keep trying: {complaint}", kind.plural());
                 last_complaint = complaint;
             }
-            let cap = if matches!(error, ApiError::Unreachable(_)) {
-                // A server that is starting refuses requests for a moment. That is no reason for a long wait.
-                failures = failures.min(3);
-                LONGEST_RECONNECT
-            } else {
-                LONGEST_RETRY
-            };
-            self.pause(retry_delay(cap, failures).max(error.retry_after()));
+            self.pause(delay);
         }
     }
 
@@ -118,6 +111,40 @@ impl Reflector {
     }
 }
 
+/// Counted apart: a server that is starting refuses requests for a moment, and its time away is no reason for a long wait.
+#[derive(Default)]
+struct Failures {
+    unreachable: u32,
+    refused: u32,
+}
+
+impl Failures {
+    /// How long to wait after this one.
+    fn note(&mut self, error: &ApiError) -> Duration {
+        let (count, cap) = match error {
+            ApiError::Unreachable(_) => (&mut self.unreachable, LONGEST_RECONNECT),
+            _ => (&mut self.refused, LONGEST_RETRY),
+        };
+        *count = count.saturating_add(1);
+        retry_delay(cap, *count).max(error.retry_after())
+    }
+}
+
 fn retry_delay(cap: Duration, failures: u32) -> Duration {
     backoff::delay(FIRST_RETRY, cap, failures, &mut fastrand::Rng::new())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_after_an_outage_is_tried_again_soon_and_many_refusals_are_not() {
+        let mut failures = Failures::default();
+        let (away, refusal) =
+            (ApiError::Unreachable(String::new()), ApiError::Invalid(String::new()));
+        assert!((0..20).all(|_| failures.note(&away) <= LONGEST_RECONNECT));
+        assert!(failures.note(&refusal) <= FIRST_RETRY);
+        assert!((0..20).any(|_| failures.note(&refusal) > LONGEST_RETRY / 2));
+    }
 }
