@@ -27,9 +27,18 @@ fn backend(directory: &Path, settings: &str) -> Arc<dyn Backend> {
 
 impl Pool {
     fn new() -> Self {
-        let scratch = tempfile::tempdir().unwrap();
+        Self::within(tempfile::tempdir().unwrap(), "")
+    }
+
+    /// Away from the root file system, as a shared one must be.
+    fn shared() -> Self {
+        Self::within(tempfile::tempdir_in("/dev/shm").unwrap(), "shared = true")
+    }
+
+    fn within(scratch: tempfile::TempDir, settings: &str) -> Self {
         fs::create_dir(scratch.path().join("pool")).unwrap();
-        let backend = backend(scratch.path(), "path = 'pool'\nvolatile = true");
+        let backend =
+            backend(scratch.path(), &format!("path = 'pool'\nvolatile = true\n{settings}"));
         Self { id: backend.observe(&Expect::New).unwrap().id, scratch, backend }
     }
 
@@ -334,5 +343,20 @@ fn a_delete_that_was_decided_on_before_a_recovery_is_refused() {
     for late in [backend.keep(volume, seen), backend.archive(volume, seen), destroyed] {
         assert!(matches!(late, Err(BackendError::Refused(_))), "{late:?}");
     }
+    assert!(pool.path("volumes/a/data").exists());
+}
+
+#[test]
+fn an_empty_twin_that_a_late_agent_makes_does_not_hide_the_data_in_the_trash() {
+    let pool = Pool::shared();
+    let (spec, backend) = (pool.with_data(), &pool.backend);
+    let marker = fs::read(pool.path(".holdall/markers/volumes/a")).unwrap();
+    backend.keep(&spec.placement, None).unwrap();
+    for directory in ["volumes/a", ".holdall/markers/volumes"] {
+        fs::create_dir_all(pool.path(directory)).unwrap();
+    }
+    fs::write(pool.path(".holdall/markers/volumes/a"), marker).unwrap();
+    assert_eq!(backend.inspect(&spec.placement).unwrap(), Presence::Kept);
+    backend.amend(&spec.placement, &spec).unwrap();
     assert!(pool.path("volumes/a/data").exists());
 }

@@ -39,6 +39,7 @@ impl Volume<'_> {
 
     pub fn amend(&self, spec: &VolumeSpec) -> Refusable<()> {
         self.take_turn()?;
+        self.shed_twin()?;
         let presence = accepted!(self.presence()?);
         match presence {
             Presence::Present(_) => {}

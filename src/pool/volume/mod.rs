@@ -110,7 +110,9 @@ impl<'a> Volume<'a> {
         // Data moves to the trash before its marker does, so in this order a move is never missed.
         let (standing, has_data) = (self.standing()?, self.has_data()?);
         Ok(match standing {
-            Standing::Marked(terms) if has_data => Ok(Presence::Present(terms.on_delete)),
+            Standing::Marked(terms) if has_data && !self.is_twin()? => {
+                Ok(Presence::Present(terms.on_delete))
+            }
             _ if self.is_directory(&self.paths.kept)? => Ok(Presence::Kept),
             _ if self.root.holds(&self.paths.trash)?
                 || self.root.holds(&self.paths.trash_marker)? =>

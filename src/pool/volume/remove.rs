@@ -61,11 +61,16 @@ impl<'a> Volume<'a> {
         Ok(Some(tree::unless(ErrorKind::DirectoryNotEmpty, removal)?.is_some()))
     }
 
-    /// Removes the empty twin that an agent which woke late has made of a volume in the trash.
+    /// Whether its directory is only the empty one that an agent which woke late has made of a volume in the trash.
+    pub(super) fn is_twin(&self) -> io::Result<bool> {
+        let is_empty =
+            || tree::open(self.top(), &self.paths.data).and_then(|data| tree::is_empty(&*data));
+        Ok(self.commons.is_shared && self.is_in_trash()? && tree::found(is_empty())? == Some(true))
+    }
+
     pub(super) fn shed_twin(&self) -> io::Result<()> {
         let Paths { marker, trash_marker, .. } = &self.paths;
-        if !(self.commons.is_shared
-            && self.is_in_trash()?
+        if !(self.is_twin()?
             && matches!(self.standing()?, Standing::Marked(_))
             && self.remove_empty_data()? == Some(true))
         {
