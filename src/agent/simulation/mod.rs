@@ -28,7 +28,7 @@ use node::Stores;
 const SEEDS: &str = "HOLDALL_SEEDS";
 const QUICK: Range<u64> = 0..120;
 /// Each of these finds a fault if a guard is taken out. Any change to the agent may make it another schedule.
-const PROVEN: [u64; 8] = [1067, 2614, 4170, 8020, 14439, 21434, 26560, 39258];
+const PROVEN: [u64; 6] = [125, 253, 766, 2343, 6256, 95124];
 /// A long run goes on after a failure, since the next may be of another kind.
 const MOST_FAILURES: usize = 100;
 
