@@ -1,5 +1,6 @@
-//! What the floor and the peers do not all do: growth, clones, images and archives, one claim at a time.
+//! What the floor and the peers do not all do: growth, clones, images and keeping data, one claim at a time.
 
+use std::path::Path;
 use std::thread;
 use std::time::Instant;
 
@@ -17,7 +18,7 @@ use crate::{Bench, NAMESPACE, NODE, milliseconds};
 /// Its name, its class's parameters, and its time in a class of that name.
 type Case = (&'static str, &'static [(&'static str, &'static str)], fn(&Driver, &str) -> f64);
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 8] = [
     ("local: a larger request to the claim's new size", &[("pool", "local")], grow),
     ("NFS: a larger request to the claim's new size", &[("pool", "nfs")], grow),
     ("Claim to PV, for a clone of an empty volume", &[("pool", "local")], clone),
@@ -32,6 +33,12 @@ const CASES: [Case; 6] = [
         &[("pool", "nfs"), ("onDelete", "archive")],
         archive,
     ),
+    (
+        "local: claim deleted to PV gone, retained",
+        &[("pool", "local"), ("onDelete", "retain")],
+        retain,
+    ),
+    ("NFS: claim deleted to PV gone, retained", &[("pool", "nfs"), ("onDelete", "retain")], retain),
 ];
 
 pub fn measure(Bench { report, .. }: &mut Bench) {
@@ -89,11 +96,22 @@ fn image(driver: &Driver, class: &str) -> f64 {
 }
 
 fn archive(driver: &Driver, class: &str) -> f64 {
-    let archives = || {
+    leaving("archived-", driver, class)
+}
+
+fn retain(driver: &Driver, class: &str) -> f64 {
+    leaving("pvc-", driver, class)
+}
+
+/// Times a delete, which must leave one more directory whose name begins so.
+fn leaving(prefix: &str, driver: &Driver, class: &str) -> f64 {
+    let left = || {
         let paths = ["work/pool", "work/export"].into_iter().flat_map(|pool| tree(&testbed(pool)));
-        paths.filter(|path| path.to_string_lossy().contains("/archived-")).count()
+        let is_named =
+            |path: &Path| path.file_name().unwrap().to_string_lossy().starts_with(prefix);
+        paths.filter(|path| path.is_dir() && is_named(path)).count()
     };
-    let (before, time) = (archives(), driver.life(class).delete);
-    assert_eq!(archives(), before + 1);
+    let (before, time) = (left(), driver.life(class).delete);
+    assert_eq!(left(), before + 1);
     time
 }

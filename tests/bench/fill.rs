@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::NAMESPACE;
 use crate::support::api::{VOLUMES, api, claims};
-use crate::support::control;
-use crate::support::objects::{self, PROVISIONER, PROVISIONER_KEY, merged};
+use crate::support::objects::{self, BETA_PROVISIONER_KEY, PROVISIONER, PROVISIONER_KEY, merged};
+use crate::support::{control, text};
 
 /// Adds bound claims and volumes. `describe` gives each one's node, and what to change in its PV.
 pub fn pairs(stem: &str, amount: u32, describe: impl Fn(u32) -> (String, Value) + Sync) {
@@ -27,15 +27,49 @@ pub fn in_parallel(objects: u32, create: &(dyn Fn(u32) + Sync)) {
     });
 }
 
+/// Removes every claim and PV, and leaves their data.
+pub fn clear() {
+    for collection in [&claims(NAMESPACE), VOLUMES] {
+        let objects = api().list(collection);
+        in_parallel(u32::try_from(objects.len()).unwrap(), &|number| {
+            let name = text(&objects[number as usize]["metadata"]["name"]);
+            remove(&format!("{collection}/{name}"));
+        });
+        assert_eq!(api().list(collection).len(), 0, "what is left of {collection}");
+    }
+}
+
+/// With no controller manager, nothing else takes its finalizers off.
+pub fn remove(path: &str) {
+    // It may be gone after the first, or by its provisioner's hand.
+    api().send("DELETE", path, &Value::Null);
+    api().send("PATCH", path, &json!({"metadata": {"finalizers": null}}));
+}
+
+/// A claim as the controller manager passes it on to a provisioner.
+pub fn assigned(claim: Value, provisioner: &str) -> Value {
+    let annotations = json!({PROVISIONER_KEY: provisioner, BETA_PROVISIONER_KEY: provisioner});
+    merged(claim, &json!({"metadata": {"annotations": annotations}}))
+}
+
+/// What the controller manager sets in a claim that it binds.
+pub fn binding(volume: &str) -> Value {
+    json!({
+        "metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+        "spec": {"volumeName": volume},
+    })
+}
+
+pub fn mark_bound(claim: &str, volume: &str) {
+    let size = json!({"storage": "1Mi"});
+    let status = json!({"status": {"phase": "Bound", "capacity": size}});
+    api().patch(&format!("{}/{claim}/status", claims(NAMESPACE)), &status);
+    api().patch(&format!("{VOLUMES}/{volume}/status"), &json!({"status": {"phase": "Bound"}}));
+}
+
 pub fn bound_claim(name: &str, node: &str) -> Value {
-    let binding = json!({
-        "metadata": {"annotations": {
-            "pv.kubernetes.io/bind-completed": "yes",
-            PROVISIONER_KEY: PROVISIONER,
-        }},
-        "spec": {"volumeName": name},
-    });
-    api().create(&claims(NAMESPACE), &merged(objects::claim(name, "holdall", node), &binding))
+    let claim = assigned(objects::claim(name, "holdall", node), PROVISIONER);
+    api().create(&claims(NAMESPACE), &merged(claim, &binding(name)))
 }
 
 fn bound_pair(name: &str, (node, change): &(String, Value)) {
@@ -44,7 +78,5 @@ fn bound_pair(name: &str, (node, change): &(String, Value)) {
         format!("/var/lib/holdall/volumes/{}_{NAMESPACE}_{name}", objects::volume_name(&claim));
     let volume = merged(objects::volume(&claim, PROVISIONER, &path), &objects::named(name));
     api().create(VOLUMES, &merged(volume, change));
-    for collection in [&claims(NAMESPACE), VOLUMES] {
-        api().patch(&format!("{collection}/{name}/status"), &json!({"status": {"phase": "Bound"}}));
-    }
+    mark_bound(name, name);
 }

@@ -11,6 +11,7 @@ mod commands;
 mod crowd;
 mod features;
 mod figures;
+mod files;
 mod fill;
 mod fleet;
 mod floor;
@@ -23,10 +24,13 @@ mod pods;
 mod purge;
 mod relist;
 mod report;
+mod scale;
 mod subject;
+mod supervisor;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod takeover;
 mod wear;
 
 use std::env;
@@ -59,11 +63,11 @@ impl Bench {
 type Part = (&'static str, fn(&mut Bench), bool);
 
 /// In an order in which none spoils the cluster for the next.
-const PARTS: [Part; 15] = [
+const PARTS: [Part; 16] = [
     ("idle", idle::measure, true),
     ("latency", latency::measure, true),
     ("features", features::measure, false),
-    ("commands", commands::measure, false),
+    ("takeover", takeover::measure, false),
     ("pods", pods::measure, false),
     ("burst", burst::measure, false),
     ("purge", purge::measure, false),
@@ -74,6 +78,7 @@ const PARTS: [Part; 15] = [
     ("migration", migration::measure, false),
     ("adoption", adoption::measure, true),
     ("crowd", crowd::measure, true),
+    ("commands", commands::measure, false),
     ("relist", relist::measure, false),
 ];
 

@@ -1,12 +1,13 @@
-//! `holdall migrate` among few volumes of local-path-provisioner, and among many.
+//! `holdall migrate` among few volumes and many, half of them local-path's and half nfs-subdir's.
 
 use std::process::Command;
 
 use serde_json::json;
 
 use crate::adoption::OLD;
-use crate::figures::{milliseconds_of, percentile};
-use crate::report::Limit;
+use crate::figures::{medians, milliseconds_of};
+use crate::scale::Job::Linear;
+use crate::scale::{SIZES, Table};
 use crate::support::agent::binary;
 use crate::support::api::{NAMESPACES, VOLUMES, api};
 use crate::support::objects::{self, merged};
@@ -14,49 +15,66 @@ use crate::support::run;
 use crate::{Bench, NAMESPACE, fill};
 
 const ROOT: &str = "/opt/local-path-provisioner";
+const NFS_SUBDIR: &str = "k8s-sigs.io/nfs-subdir-external-provisioner";
+const SERVER: &str = "127.0.0.1";
+const EXPORT: &str = "/export";
 
 pub fn measure(Bench { report, .. }: &mut Bench) {
     deploy();
-    let name = |number| format!("pvc-old-{number}");
     let mut existing = 0;
-    let times = [10, 1000, 10_000].map(|volumes| {
-        fill::in_parallel(volumes - existing, &|number| create_volume(&name(existing + number)));
+    let times = SIZES.map(|volumes| {
+        fill::in_parallel(volumes - existing, &|number| create_volume(existing + number));
         existing = volumes;
-        // Their node is gone, so it names each of them.
-        let last = name(volumes - 1);
-        let migrate = || assert!(run(Command::new(binary()).arg("migrate")).contains(&last));
-        let time = percentile((0..3).map(|_| milliseconds_of(migrate)), 50).unwrap();
-        report.figure(&format!("`migrate` of {volumes} volumes, ms"), time, Limit::None);
-        time
+        // Their node and their class are gone, so it names each of them.
+        let migrate = || {
+            let printed = run(Command::new(binary()).arg("migrate"));
+            assert!([1, 2].iter().all(|back| printed.contains(&name(volumes - back))));
+        };
+        medians(Linear.runs(), |_| [milliseconds_of(migrate)])[0]
     });
-    report.figure("Its growth from 1,000 to 10,000", times[2] / times[1], Limit::Time(20.0));
+    report.aside(|misses| Table::new("In a cluster", misses).judge("`migrate`", times, Linear));
     // The later parts count the cluster's volumes.
-    fill::in_parallel(existing, &|number| {
-        let path = format!("{VOLUMES}/{}", name(number));
-        api().patch(&path, &json!({"metadata": {"finalizers": null}}));
-        api().delete(&path);
-    });
+    fill::clear();
 }
 
-/// As much of it as `migrate` reads.
+fn name(number: u32) -> String {
+    format!("pvc-old-{number}")
+}
+
+/// As much of them as `migrate` reads.
 fn deploy() {
     let paths = json!([{"node": "DEFAULT_PATH_FOR_NON_LISTED_NODES", "paths": [ROOT]}]);
     let data = json!({"data": {"config.json": json!({"nodePathMap": paths}).to_string()}});
     let config = merged(objects::named("local-path-config"), &data);
     api().create(&format!("{NAMESPACES}/{NAMESPACE}/configmaps"), &config);
-    let (labels, variable) =
-        (json!({"app": "old"}), json!({"name": "POD_NAMESPACE", "value": NAMESPACE}));
-    let container = json!({"name": "main", "image": "local-path-provisioner", "env": [variable]});
+    create_deployment("local-path-provisioner", &[("POD_NAMESPACE", NAMESPACE)]);
+    let settings = [("PROVISIONER_NAME", NFS_SUBDIR), ("NFS_SERVER", SERVER), ("NFS_PATH", EXPORT)];
+    create_deployment("nfs-subdir-external-provisioner", &settings);
+}
+
+fn create_deployment(image: &str, variables: &[(&str, &str)]) {
+    let variables: Vec<_> =
+        variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let (labels, container) =
+        (json!({"app": image}), json!({"name": "main", "image": image, "env": variables}));
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
     let spec =
         json!({"spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}});
     let deployments = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments");
-    api().create(&deployments, &merged(objects::named("old"), &spec));
+    api().create(&deployments, &merged(objects::named(image), &spec));
 }
 
-fn create_volume(name: &str) {
+fn create_volume(number: u32) {
+    let name = name(number);
     let stored = json!({"metadata": {"namespace": NAMESPACE, "uid": name}});
-    let claim = merged(objects::claim(name, "local-path", "gone"), &stored);
-    let volume = objects::volume(&claim, OLD, &format!("{ROOT}/{name}_{NAMESPACE}_{name}"));
-    api().create(VOLUMES, &merged(volume, &objects::named(name)));
+    let claim = merged(objects::claim(&name, "gone", "gone"), &stored);
+    let volume = if number.is_multiple_of(2) {
+        objects::volume(&claim, OLD, &format!("{ROOT}/{name}_{NAMESPACE}_{name}"))
+    } else {
+        let source =
+            json!({"server": SERVER, "path": format!("{EXPORT}/{NAMESPACE}-{name}-{name}")});
+        let shared = json!({"spec": {"nfs": source, "local": null, "nodeAffinity": null}});
+        merged(objects::volume(&claim, NFS_SUBDIR, ""), &shared)
+    };
+    api().create(VOLUMES, &merged(volume, &objects::named(&name)));
 }

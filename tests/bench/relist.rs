@@ -50,6 +50,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     agent.signal(Signal::STOP);
     control("stop", "apiserver");
     control("start", "apiserver");
+    // Answered once the server has filled its cache, which should not count as the agent's time.
     api()
         .list(&format!("{}?resourceVersion=0&fieldSelector=metadata.name=none", claims(NAMESPACE)));
     thread::sleep(SETTLE);

@@ -20,7 +20,7 @@ pub enum Limit {
 }
 
 pub struct Report {
-    columns: usize,
+    subjects: Vec<String>,
     is_timed: bool,
     misses: Misses,
 }
@@ -38,9 +38,21 @@ impl Report {
             fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim(),
         );
         println!("Kubernetes: {}", text(&api().get("/version").unwrap()["gitVersion"]));
-        let names: Vec<_> = subjects.collect();
+        let subjects = subjects.map(str::to_owned).collect();
+        let report = Self { subjects, is_timed, misses: Misses::default() };
+        report.head();
+        report
+    }
+
+    fn head(&self) {
+        let names: Vec<_> = self.subjects.iter().map(String::as_str).collect();
         heading(&[&[""], &*names, &["Limit"]].concat());
-        Self { columns: names.len(), is_timed, misses: Misses::default() }
+    }
+
+    /// For a table with other columns.
+    pub fn aside(&mut self, print: impl FnOnce(&mut Misses)) {
+        print(&mut self.misses);
+        self.head();
     }
 
     /// `figures` are in the order of the subjects.
@@ -60,7 +72,7 @@ impl Report {
             _ => String::new(),
         };
         let cell = |column| figures.get(column).copied().flatten().map(cell).unwrap_or_default();
-        let cells: Vec<_> = (0..self.columns).map(cell).collect();
+        let cells: Vec<_> = (0..self.subjects.len()).map(cell).collect();
         println!("| {name} | {} | {limit} |", cells.join(" | "));
     }
 

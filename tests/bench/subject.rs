@@ -14,10 +14,10 @@ use crate::support::agent::Agent;
 use crate::support::api::{CLASSES, api};
 use crate::support::audit::{self, Request};
 use crate::support::nfs::Server;
-use crate::support::objects::{self, BETA_PROVISIONER_KEY, PROVISIONER, PROVISIONER_KEY, merged};
+use crate::support::objects::{self, PROVISIONER, merged};
 use crate::support::process::Process;
-use crate::support::{run, testbed};
-use crate::{NODE, floor};
+use crate::support::{run, testbed, text};
+use crate::{NODE, fill, floor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
@@ -103,9 +103,8 @@ impl Subject {
     /// A claim that the controller manager has passed on already, for when that is not to be waited for.
     pub fn assigned_claim(&self) -> Value {
         let class = self.classes.iter().flatten().next().expect("it has no class");
-        let name = &class["provisioner"];
-        let asking = json!({"metadata": {"annotations": {PROVISIONER_KEY: name, BETA_PROVISIONER_KEY: name}}});
-        merged(objects::claim(&fresh_name(), &self.any_class(), NODE), &asking)
+        let claim = objects::claim(&fresh_name(), &self.any_class(), NODE);
+        fill::assigned(claim, text(&class["provisioner"]))
     }
 
     /// NFS volumes belong to no node, so their classes usually bind at once.

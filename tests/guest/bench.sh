@@ -21,6 +21,10 @@ on xfs prjquota 'a project quota'
 on ext4 prjquota 'a project quota'
 on ext4 rw 'an image'
 
+mount_new xfs rw "$scratch"
+"$bench" --in-guest reflinks
+umount "$scratch"
+
 mount_new ext4 rw "$scratch"
 mkdir "$scratch/export"
 start_nfs_server

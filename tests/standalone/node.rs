@@ -1,5 +1,8 @@
 //! A scratch directory with a config, and the means to run commands on it.
 
+#[path = "../support/binary.rs"]
+mod binary;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+
+pub use self::binary::binary;
 
 pub struct Node {
     scratch: tempfile::TempDir,
@@ -78,10 +83,13 @@ impl Node {
     }
 
     pub fn apply(&self, objects: &[Value]) -> Output {
-        finish(
-            self.command("apply -f -"),
-            &objects.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n"),
-        )
+        self.run_on("apply", objects)
+    }
+
+    /// A command that takes a manifest.
+    pub fn run_on(&self, command: &str, objects: &[Value]) -> Output {
+        let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
+        finish(self.command(&format!("{command} -f -")), &documents.join("\n---\n"))
     }
 
     /// Applies a claim, puts a file into its volume, and returns the volume's directory.
@@ -109,10 +117,6 @@ impl Node {
         eventually(|| self.run("check -o json").stdout.contains(r#""detail": "running""#));
         agent
     }
-}
-
-pub fn binary() -> PathBuf {
-    std::env::var_os("HOLDALL_BIN").map_or(env!("CARGO_BIN_EXE_holdall").into(), PathBuf::from)
 }
 
 pub fn finish(mut command: Command, input: &str) -> Output {
@@ -178,6 +182,11 @@ pub fn claim_of(name: &str, class: &str) -> Value {
 
 pub fn sized(claim: Value, size: &str) -> Value {
     with(claim, &[("spec.resources.requests.storage", json!(size))])
+}
+
+#[allow(dead_code, reason = "only the benchmark needs it")]
+pub fn clone_of(claim: Value, source: &str) -> Value {
+    with(claim, &[("spec.dataSource", json!({"kind": "PersistentVolumeClaim", "name": source}))])
 }
 
 pub fn volume(name: &str, size: &str, path: &Path) -> Value {

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::{env, thread};
+use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -14,11 +14,8 @@ use ureq::tls::TlsConfig;
 
 use super::api::{SERVER, api, http};
 use super::audit::{self, Request};
+pub use super::binary::binary;
 use super::{PATIENCE, eventually, testbed, within};
-
-pub fn binary() -> PathBuf {
-    env::var_os("HOLDALL_BIN").map_or(env!("CARGO_BIN_EXE_holdall").into(), PathBuf::from)
-}
 
 /// A kubeconfig for this cluster in which `user` holds the credentials.
 pub fn kubeconfig(user: &Value) -> Value {

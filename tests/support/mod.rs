@@ -4,6 +4,7 @@
 pub mod agent;
 pub mod api;
 pub mod audit;
+mod binary;
 pub mod nfs;
 pub mod objects;
 #[allow(dead_code, reason = "the benchmarks use the rest")]

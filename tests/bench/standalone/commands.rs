@@ -3,22 +3,21 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use serde_json::Value;
-
-use self::Job::{Capped, Constant, Linear};
-use crate::figures::{Misses, heading, milliseconds_of};
+use crate::figures::{Misses, heading, medians, milliseconds_of, row};
 use crate::node::{Node, claim, claim_of, finish, sized, volume};
 use crate::process::Process;
-use crate::table::{medians, row};
+use crate::scale::Job::{Constant, Linear};
+use crate::scale::{READS, SIZES, Table};
+use crate::stores::{Stores, Supervised, claims, time};
 
-const RUNS: usize = 21;
-const SIZES: [usize; 3] = [10, 1000, 10_000];
 const SETTINGS: &str = "
     classes.holdall = { default = true, parameters.pool = 'local' }
     classes.archived.parameters = { pool = 'local', onDelete = 'archive' }
+    classes.retained.parameters = { pool = 'local', onDelete = 'retain' }
     classes.kept.parameters.pool = 'kept'
     [pools.local]
     reserve = 0
@@ -27,102 +26,94 @@ const SETTINGS: &str = "
     keep_deleted = '1h'
 ";
 
-/// How a command's job grows with the number of volumes.
-#[derive(Clone, Copy)]
-enum Job {
-    Constant,
-    /// Only up to 1,000.
-    Capped,
-    Linear,
-}
+/// Its name, and what to do in a run of that number. That gives the commands that undo it.
+type Change = (&'static str, fn(&Node, usize) -> Vec<String>);
 
-/// Its name, what to do in a run of that number, and its job.
-type Timed = (&'static str, fn(&Node, usize) -> String, Job);
-
-const COMMANDS: [Timed; 23] = [
-    ("`apply` of one more", |node, run| node.apply(&[claim(&format!("more{run}"))]).ok(), Constant),
-    ("`apply` of a larger size", grow, Constant),
-    ("`delete` of one", |node, run| node.run(&format!("delete claim more{run}")).ok(), Constant),
-    ("`apply`, and a `delete` that archives", archive, Constant),
-    (
-        "`apply`, `delete` into the trash, `delete trash`",
-        |node, _| node.run(&format!("delete trash {}", trash(node))).ok(),
-        Constant,
-    ),
-    ("The same with `recover` in place of `delete trash`", recover_from_trash, Constant),
-    ("`apply` of a volume and a claim that takes it", bind, Constant),
-    ("`path`", |node, _| node.run("path c5").ok(), Constant),
-    ("`describe claim`", |node, _| node.run("describe claim c5").ok(), Constant),
-    (
-        "`get` by field",
-        |node, _| node.run("get pvc -A --field-selector metadata.name=c5").ok(),
-        Constant,
-    ),
-    ("`get classes`", |node, _| node.run("get classes").ok(), Constant),
-    ("`get pools`", |node, _| node.run("get pools").ok(), Constant),
-    ("`check`", |node, _| node.run("check").ok(), Constant),
-    ("`export` of an empty volume", |node, _| export(node), Constant),
-    ("That and `import`", import, Constant),
-    ("`delete` of its PV, and then of the orphan", discard_import, Constant),
-    ("`get events`", |node, _| node.run("get events").ok(), Capped),
-    ("`get orphans`", |node, _| node.run("get orphans").ok(), Linear),
-    ("`get trash`", |node, _| node.run("get trash").ok(), Linear),
-    ("`recover --all` of none", |node, _| node.run("recover --all").ok(), Linear),
-    ("`get claims`", |node, _| node.run("get claims").ok(), Linear),
-    ("`get` by label", |node, _| node.run("get claims -l tier=none").ok(), Linear),
-    ("`get volumes -o json`", |node, _| node.run("get volumes -o json").ok(), Linear),
+const CHANGES: [Change; 10] = [
+    ("`apply` of one more", add),
+    ("`apply` of a larger size", grow),
+    ("`delete` of one", delete),
+    ("`apply`, and a `delete` that archives", archive),
+    ("`apply`, and a `delete` that retains", retain),
+    ("`apply`, `delete` into the trash, `delete trash`", empty_trash),
+    ("The same with `recover` in place of `delete trash`", recover_from_trash),
+    ("`apply` of a volume and a claim that takes it", bind),
+    ("`export` and `import`", import),
+    ("`delete` of its PV, and then of the orphan", discard_import),
 ];
 
-fn grow(node: &Node, run: usize) -> String {
-    node.apply(&[sized(claim(&format!("more{run}")), "2Mi")]).ok()
+fn add(node: &Node, run: usize) -> Vec<String> {
+    node.apply(&[claim(&format!("more{run}"))]).ok();
+    Vec::new()
 }
 
-fn archive(node: &Node, _: usize) -> String {
+fn grow(node: &Node, run: usize) -> Vec<String> {
+    node.apply(&[sized(claim(&format!("more{run}")), "2Mi")]).ok();
+    Vec::new()
+}
+
+fn delete(node: &Node, run: usize) -> Vec<String> {
+    node.run(&format!("delete claim more{run}")).ok();
+    Vec::new()
+}
+
+fn archive(node: &Node, _: usize) -> Vec<String> {
     let directory = node.apply(&[claim_of("brief", "archived")]).path();
-    let said = node.run("delete claim brief").ok();
+    node.run("delete claim brief").ok();
     let name = format!("archived-{}", directory.file_name().unwrap().display());
     assert!(directory.with_file_name(name).exists());
-    said
+    Vec::new()
+}
+
+fn retain(node: &Node, _: usize) -> Vec<String> {
+    let directory = node.apply(&[claim_of("brief", "retained")]).path();
+    node.run("delete claim brief").ok();
+    vec![format!("delete orphan {}", volume_at(&directory))]
 }
 
 /// The name of a new volume in the trash.
 fn trash(node: &Node) -> String {
-    node.apply(&[claim_of("brief", "kept")]).ok();
-    let said = node.run("delete claim brief").stderr;
-    said.split_once("holdall recover ").unwrap().1.split_whitespace().next().unwrap().to_owned()
+    let directory = node.apply(&[claim_of("brief", "kept")]).path();
+    node.run("delete claim brief").ok();
+    volume_at(&directory).to_owned()
 }
 
-fn recover_from_trash(node: &Node, _: usize) -> String {
+fn volume_at(directory: &Path) -> &str {
+    directory.file_name().unwrap().to_str().unwrap().split_once('_').unwrap().0
+}
+
+fn empty_trash(node: &Node, _: usize) -> Vec<String> {
+    node.run(&format!("delete trash {}", trash(node))).ok();
+    Vec::new()
+}
+
+fn recover_from_trash(node: &Node, _: usize) -> Vec<String> {
     let name = trash(node);
-    afterwards(node, &format!("delete volume {name}\ndelete orphan {name}"));
-    node.run(&format!("recover {name} --claim default/{name}")).ok()
+    node.run(&format!("recover {name} --claim default/{name}")).ok();
+    vec![format!("delete volume {name}"), format!("delete orphan {name}")]
 }
 
-fn bind(node: &Node, run: usize) -> String {
+fn bind(node: &Node, run: usize) -> Vec<String> {
     let name = format!("static{run}");
-    afterwards(node, &format!("delete claim {name}\ndelete volume {name}"));
     let directory = node.path(&name);
     let objects = [volume(&name, "1Mi", &directory), claim(&name)];
     assert_eq!(node.apply(&objects).path(), directory);
-    name
+    vec![format!("delete claim {name}"), format!("delete volume {name}")]
 }
 
-fn export(node: &Node) -> String {
-    node.run("export c5").ok()
+fn import(node: &Node, run: usize) -> Vec<String> {
+    let command = node.command(&format!("import --claim default/copy{run}"));
+    let said = finish(command, &node.run("export c5").ok()).ok();
+    fs::write(node.path(&format!("import{run}")), said).unwrap();
+    Vec::new()
 }
 
-fn import(node: &Node, run: usize) -> String {
-    let said =
-        finish(node.command(&format!("import --claim default/copy{run}")), &export(node)).ok();
-    fs::write(node.path(&format!("import{run}")), &said).unwrap();
-    said
-}
-
-fn discard_import(node: &Node, run: usize) -> String {
+fn discard_import(node: &Node, run: usize) -> Vec<String> {
     let said = fs::read_to_string(node.path(&format!("import{run}"))).unwrap();
     let name = said.split(['/', ' ']).nth(1).unwrap();
     node.run(&format!("delete volume {name}")).ok();
-    node.run(&format!("delete orphan {name}")).ok()
+    node.run(&format!("delete orphan {name}")).ok();
+    Vec::new()
 }
 
 /// To a new key, from the last one or from none.
@@ -140,88 +131,26 @@ fn scrape(port: u16) {
     assert!(page.contains("persistentvolumeclaim=\"c5\""));
 }
 
-fn claims(count: usize) -> Vec<Value> {
-    (0..count).map(|number| claim(&format!("c{number}"))).collect()
-}
-
 pub fn measure(misses: &mut Misses) {
     without_a_store();
-    heading(&["Into a new store", "ms", "`delete -f` of the same"]);
-    for (count, runs, limit) in [(1, RUNS, 30.0), (1000, 3, 3000.0)] {
-        let (name, claims) = (format!("`apply` of {count}"), claims(count));
-        let manifest: Vec<_> = claims.iter().map(Value::to_string).collect();
-        let times = medians(runs, |_| {
-            let node = Node::new("");
-            let delete = || finish(node.command("delete -f -"), &manifest.join("\n---\n")).ok();
-            [milliseconds_of(|| node.apply(&claims).ok()), milliseconds_of(delete)]
-        });
-        row(&name, &times);
-        misses.require(&name, times[0], limit);
-    }
-
+    on_a_new_store(misses);
     let ports =
         SIZES.map(|_| TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-    let nodes = [0, 1, 2].map(|index| {
+    let stores = [0, 1, 2].map(|index| {
         let node = Node::new(&format!("{SETTINGS}[http]\nlisten = '127.0.0.1:{}'", ports[index]));
         node.apply(&claims(SIZES[index])).ok();
         node
     });
-    each_command(misses, &nodes, "With no agent");
+    each_command(&mut Table::new("With no agent", misses), &stores);
     let checking_the_ledger = |node: &Node| {
-        File::open(node.path("state/ledger.redb"))
-            .unwrap()
-            .set_modified(SystemTime::now())
-            .unwrap();
+        let ledger = File::open(node.path("state/ledger.redb")).unwrap();
+        ledger.set_modified(SystemTime::now()).unwrap();
         milliseconds_of(|| node.run("path c5").ok())
     };
-    row(
-        "`path`, if it must check the whole ledger",
-        &medians(3, |_| nodes.each_ref().map(checking_the_ledger)),
-    );
-
-    let mut agents = Vec::new();
-    let times = nodes.each_ref().map(|node| milliseconds_of(|| agents.push(node.start_agent())));
-    judge(misses, "`run`, until it answers", "With no agent", times, Linear);
-    // An agent that has just started is still checking every volume.
-    thread::sleep(Duration::from_secs(10));
-    let memory: Vec<_> = agents.iter().map(|agent| Process(agent.0.id()).resident_mib()).collect();
-    each_command(misses, &nodes, "Through the agent");
-    let times = medians(3, |_| ports.map(|port| milliseconds_of(|| scrape(port))));
-    judge(misses, "A scrape of `/metrics`", "Through the agent", times, Linear);
-    row("The agent's memory before these, MiB", &memory);
-    drop(agents);
-
-    heading(&["With no agent, ms", "10 volumes", "1,000", "10,000"]);
-    let times = medians(3, |run| nodes.each_ref().map(|node| rekey(node, run)));
-    judge(misses, "`store rekey`", "With no agent", times, Linear);
-    let sealed = |run| {
-        nodes
-            .each_ref()
-            .map(|node| milliseconds_of(|| node.apply(&[claim(&format!("sealed{run}"))]).ok()))
-    };
-    judge(
-        misses,
-        "`apply` of one more, encrypted",
-        "With no agent",
-        medians(RUNS, sealed),
-        Constant,
-    );
-    let times = nodes.each_ref().map(|node| {
-        fs::remove_dir_all(node.path("state/claims")).unwrap();
-        fs::remove_file(node.path("state/ledger.redb")).unwrap();
-        node.run("get claims").ok();
-        milliseconds_of(|| assert!(node.run("recover --all --dry-run").ok().contains("default/c5")))
-    });
-    judge(misses, "`recover --all --dry-run` of them all", "With no agent", times, Linear);
-    let mut once = |name, command| {
-        let times = nodes.each_ref().map(|node| milliseconds_of(|| node.run(command).ok()));
-        judge(misses, name, "With no agent", times, Linear);
-    };
-    once("`recover --all` of them all", "recover --all");
-    for node in &nodes {
-        fs::rename(node.path("state/pools/local"), node.path("away")).unwrap();
-    }
-    once("`delete pool --lost`", "delete pool local --lost");
+    let times = medians(3, |_| stores.each_ref().map(checking_the_ledger));
+    row("`path`, if it must check the whole ledger", &times);
+    through_the_agent(&mut Table::new("Through the agent", misses), &stores, ports);
+    on_the_whole_store(&mut Table::new("With no agent", misses), &stores);
 }
 
 fn without_a_store() {
@@ -229,43 +158,81 @@ fn without_a_store() {
     let node = Node::new("");
     fs::write(node.path("config.toml"), include_str!("../../../config/config.toml")).unwrap();
     for command in ["manifests", "completions bash"] {
-        let time = medians(RUNS, |_| [milliseconds_of(|| node.run(command).ok())]);
+        let time = medians(Constant.runs(), |_| [milliseconds_of(|| node.run(command).ok())]);
         row(&format!("`{command}`"), &time);
     }
 }
 
-fn each_command(misses: &mut Misses, nodes: &[Node; 3], how: &str) {
-    heading(&[&format!("{how}, ms"), "10 volumes", "1,000", "10,000"]);
-    for (name, command, job) in COMMANDS {
-        let runs = if matches!(job, Linear) { 3 } else { RUNS };
-        let times = medians(runs, |run| {
-            nodes.each_ref().map(|node| milliseconds_of(|| command(node, run)))
+fn on_a_new_store(misses: &mut Misses) {
+    heading(&["Into a new store", "ms", "`delete -f` of the same"]);
+    for (count, job, limit) in [(1, Constant, 30.0), (1000, Linear, 3000.0)] {
+        let (name, claims) = (format!("`apply` of {count}"), claims(count));
+        let times = medians(job.runs(), |_| {
+            let node = Node::new("");
+            ["apply", "delete"]
+                .map(|command| milliseconds_of(|| node.run_on(command, &claims).ok()))
         });
-        judge(misses, name, how, times, job);
-        nodes.iter().for_each(remove_extras);
+        row(&name, &times);
+        misses.require(&name, times[0], limit);
     }
 }
 
-/// Keeps the number of volumes what the table says.
-fn remove_extras(node: &Node) {
-    let list = node.path("extras");
-    let Ok(commands) = fs::read_to_string(&list) else { return };
-    commands.lines().for_each(|command| drop(node.run(command).ok()));
-    fs::remove_file(list).unwrap();
+fn each_command(table: &mut Table<'_>, stores: &Stores) {
+    for (name, change) in CHANGES {
+        let mut undoing = Vec::new();
+        let times = medians(Constant.runs(), |run| {
+            stores
+                .each_ref()
+                .map(|node| milliseconds_of(|| undoing.push((node, change(node, run)))))
+        });
+        table.judge(name, times, Constant);
+        // Keeps the number of volumes what the table says.
+        for (node, commands) in undoing {
+            for command in commands {
+                node.run(&command).ok();
+            }
+        }
+    }
+    for (command, job) in READS.into_iter().chain([("recover --all", Linear)]) {
+        let times = time(stores, job.runs(), |node, _| node.run(command).ok());
+        table.judge(&format!("`{command}`"), times, job);
+    }
 }
 
-fn afterwards(node: &Node, commands: &str) {
-    let mut list = File::options().create(true).append(true).open(node.path("extras")).unwrap();
-    writeln!(list, "{commands}").unwrap();
+fn through_the_agent(table: &mut Table<'_>, stores: &Stores, ports: [u16; 3]) {
+    let mut agents = Vec::new();
+    let times =
+        stores.each_ref().map(|node| milliseconds_of(|| agents.push(Supervised::start(node))));
+    table.judge("`run`, until it answers", times, Linear);
+    // An agent that has just started is still checking every volume.
+    thread::sleep(Duration::from_secs(10));
+    let memory: Vec<_> =
+        agents.iter().map(|running| Process(running.agent.0.id()).resident_mib()).collect();
+    row("The agent's memory, MiB", &memory);
+    each_command(table, stores);
+    let times = medians(3, |_| ports.map(|port| milliseconds_of(|| scrape(port))));
+    table.judge("A scrape of `/metrics`", times, Linear);
+    let times = medians(3, |_| [0, 1, 2].map(|index| milliseconds_of(|| agents[index].reload())));
+    table.judge("SIGHUP, until it answers again", times, Linear);
 }
 
-/// It may grow by twice what its job does.
-fn judge(misses: &mut Misses, name: &str, how: &str, times: [f64; 3], job: Job) {
-    row(name, &times);
-    let (growth, limit) = match job {
-        Constant => (times[2] / times[0], 2.0),
-        Capped => (times[2] / times[1], 2.0),
-        Linear => (times[2] / times[1], 20.0),
-    };
-    misses.require(&format!("{how}: the growth of {name}"), growth, limit);
+fn on_the_whole_store(table: &mut Table<'_>, stores: &Stores) {
+    let times = medians(3, |run| stores.each_ref().map(|node| rekey(node, run)));
+    table.judge("`store rekey`", times, Linear);
+    let sealed = |node: &Node, run| node.apply(&[claim(&format!("sealed{run}"))]).ok();
+    table.judge("`apply` of one more, encrypted", time(stores, Constant.runs(), sealed), Constant);
+    for node in stores {
+        fs::remove_dir_all(node.path("state/claims")).unwrap();
+        fs::remove_file(node.path("state/ledger.redb")).unwrap();
+        node.run("get claims").ok();
+    }
+    for command in ["get orphans", "recover --all --dry-run", "recover --all"] {
+        let times = time(stores, 1, |node, _| assert!(node.run(command).ok().contains("c5")));
+        table.judge(&format!("`{command}` of them all"), times, Linear);
+    }
+    for node in stores {
+        fs::rename(node.path("state/pools/local"), node.path("away")).unwrap();
+    }
+    let times = time(stores, 1, |node, _| node.run("delete pool local --lost").ok());
+    table.judge("`delete pool --lost`", times, Linear);
 }

@@ -1,4 +1,4 @@
-//! What this machine's kernel may lack: project quota, growing a mounted image, and an NFS client.
+//! What this machine's kernel may lack: project quota, reflinks, growing a mounted image, and an NFS client.
 //!
 //! The benchmark starts itself again in an emulated guest, so only the ratios say much.
 
@@ -6,11 +6,13 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, binary, claim_of, sized};
-use crate::table::{medians, ratios};
+use crate::figures::{Misses, heading, medians, milliseconds_of};
+use crate::files::fill;
+use crate::node::{Node, binary, claim, claim_of, clone_of, sized};
+use crate::table::ratios;
 
-const FILES: usize = 2000;
+const FILES: u32 = 2000;
+const NAME_BYTES: usize = 5;
 
 pub fn measure(_: &mut Misses) {
     let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/guest/run"));
@@ -22,6 +24,7 @@ pub fn measure(_: &mut Misses) {
 pub fn measure_inside(arguments: &[String]) {
     match arguments {
         [part, format, mechanism] if part == "limit" => limit(format, mechanism),
+        [part] if part == "reflinks" => reflinks(),
         [part, export, mount] if part == "nfs" => nfs(export, mount),
         _ => panic!("no part is run by {arguments:?}"),
     }
@@ -34,7 +37,7 @@ fn limit(format: &str, mechanism: &str) {
     let life = |class, enforcement: &str| {
         let claim = |size| [sized(claim_of("timed", class), size)];
         let make = milliseconds_of(|| node.apply(&claim("64Mi")).ok());
-        fill(&node.run("path timed").path());
+        fill(&node.run("path timed").path(), FILES, NAME_BYTES);
         let grow = milliseconds_of(|| node.apply(&claim("128Mi")).ok());
         let mut description = String::new();
         let measure = milliseconds_of(|| description = node.run("describe claim timed").ok());
@@ -57,6 +60,34 @@ fn limit(format: &str, mechanism: &str) {
     ratios(&["`apply`", "`apply` of twice the size", "`describe`", "`delete`"], &times);
 }
 
+fn reflinks() {
+    let node = Node::new("");
+    let (source, copy) = (node.apply(&[sized(claim("source"), "128Mi")]).path(), node.path("copy"));
+    let clone = [clone_of(sized(claim("clone"), "128Mi"), "source")];
+    let times = || {
+        medians(5, |_| {
+            rustix::fs::sync();
+            let mut cp = Command::new("/bin/cp");
+            cp.args(["-a", "--reflink=always"]).args([&source, &copy]);
+            let times = [
+                milliseconds_of(|| assert!(node.apply(&clone).path().join("file").exists())),
+                milliseconds_of(|| {
+                    assert!(cp.status().unwrap().success());
+                    rustix::fs::sync();
+                }),
+            ];
+            node.run("delete claim clone").ok();
+            fs::remove_dir_all(&copy).unwrap();
+            times
+        })
+    };
+    heading(&["Emulated, a clone on XFS, ms", "holdall", "`cp -a --reflink=always`", "Ratio"]);
+    for (name, bytes) in [("One file of 4 KiB", 4096), ("One file of 100 MiB", 100 << 20)] {
+        fs::write(source.join("file"), vec![0x5a; bytes]).unwrap();
+        ratios(&[name], &times());
+    }
+}
+
 /// Linux's own server exports `export`, and its client has that mounted at `mount`.
 fn nfs(export: &str, mount: &str) {
     let node = Node::new(&format!(
@@ -65,11 +96,11 @@ fn nfs(export: &str, mount: &str) {
     let times = medians(5, |run| {
         let source = node.apply(&[claim_of("timed", "nas")]).ok();
         let volume = Path::new(source.trim_end().split_once(':').unwrap().1);
-        // Each tool gets a twin that is filled on the server, so that the client has nothing cached.
-        fill(volume);
+        fill(volume, FILES, NAME_BYTES);
         let tool = |program: &str, option| {
+            // A twin that is filled on the server, so that the client has nothing cached.
             let twin = format!("{program}{run}");
-            fill(&Path::new(export).join(&twin));
+            fill(&Path::new(export).join(&twin), FILES, NAME_BYTES);
             let mut command = Command::new(Path::new("/bin").join(program));
             command.arg(option).arg(Path::new(mount).join(twin));
             milliseconds_of(|| assert!(command.output().unwrap().status.success()))
@@ -87,10 +118,4 @@ fn nfs(export: &str, mount: &str) {
     });
     heading(&["Emulated, over NFS, ms", "holdall", "The tool, through a mount", "Ratio"]);
     ratios(&["Usage; `du -s`", "Delete; `rm -rf`"], &times);
-}
-
-fn fill(directory: &Path) {
-    fs::create_dir_all(directory).unwrap();
-    (0..FILES).for_each(|number| fs::write(directory.join(format!("f{number}")), "").unwrap());
-    rustix::fs::sync();
 }

@@ -5,26 +5,40 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, claim, claim_of, sized};
-use crate::table::{medians, row};
+use serde_json::Value;
+
+use crate::figures::{Misses, heading, medians, milliseconds_of, row};
+use crate::node::{Node, claim, claim_of, clone_of, sized};
 
 const MAX_MILLISECONDS: f64 = 300.0;
 const MIB: usize = 1 << 20;
 
 /// Deleted when it is dropped, so that no mount outlives a failure.
-struct Image<'a>(&'a Node, PathBuf);
+struct Image<'a> {
+    node: &'a Node,
+    name: &'static str,
+    path: PathBuf,
+}
 
 impl<'a> Image<'a> {
     fn new(node: &'a Node, size: &str) -> Self {
-        Self(node, node.apply(&[sized(claim_of("image", "holdall-sized"), size)]).path())
+        Self { node, name: "image", path: node.apply(&[asking("image", size)]).path() }
+    }
+
+    fn cloned(&self, size: &str) -> Self {
+        let path = self.node.apply(&[clone_of(asking("clone", size), self.name)]).path();
+        Self { node: self.node, name: "clone", path }
     }
 }
 
 impl Drop for Image<'_> {
     fn drop(&mut self) {
-        self.0.run("delete claim image");
+        self.node.run(&format!("delete claim {}", self.name));
     }
+}
+
+fn asking(name: &str, size: &str) -> Value {
+    sized(claim_of(name, "holdall-sized"), size)
 }
 
 pub fn measure(misses: &mut Misses) {
@@ -45,10 +59,21 @@ pub fn measure(misses: &mut Misses) {
 
     let image = Image::new(&node, "1Gi");
     let remount = medians(7, |_| {
-        assert!(Command::new("umount").arg(image.1.parent().unwrap()).status().unwrap().success());
+        assert!(
+            Command::new("umount").arg(image.path.parent().unwrap()).status().unwrap().success()
+        );
         [milliseconds_of(|| assert!(node.run("path image").path().is_dir()))]
     });
     row("Mounted again by `path`", &remount);
+    fs::write(image.path.join("file"), vec![0x5a; 512 * MIB]).unwrap();
+    let cloning = medians(5, |_| {
+        rustix::fs::sync();
+        let mut clone = None;
+        let time = milliseconds_of(|| clone = Some(image.cloned("1Gi")));
+        assert_eq!(clone.unwrap().path.join("file").metadata().unwrap().len(), 512 << 20);
+        [time]
+    });
+    row("A clone of one that holds 512 MiB", &cloning);
     drop(image);
 
     heading(&["Writes, ms", "Image", "Bare disk", "Ratio"]);
@@ -59,8 +84,12 @@ pub fn measure(misses: &mut Misses) {
         let [inside, outside] = medians(5, |_| {
             // A new one each time: the first write to a block costs most.
             let image = Image::new(&node, "1Gi");
-            assert!(image.1.ends_with("mount/data"), "this pool has a quota, and makes no image");
-            [&image.1, &bare].map(|directory| write(directory, syncs, writes, &vec![0x5a; bytes]))
+            assert!(
+                image.path.ends_with("mount/data"),
+                "this pool has a quota, and makes no image"
+            );
+            [&image.path, &bare]
+                .map(|directory| write(directory, syncs, writes, &vec![0x5a; bytes]))
         });
         row(name, &[inside, outside, inside / outside]);
     }

@@ -8,6 +8,8 @@
 mod commands;
 #[path = "../figures.rs"]
 mod figures;
+#[path = "../files.rs"]
+mod files;
 mod guest;
 mod images;
 #[allow(dead_code, reason = "the standalone tests use the rest")]
@@ -16,7 +18,13 @@ mod node;
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
 #[path = "../../support/process.rs"]
 mod process;
+#[path = "../scale.rs"]
+mod scale;
+mod stores;
+#[path = "../supervisor.rs"]
+mod supervisor;
 mod table;
+mod trash;
 mod trees;
 
 use std::env;
@@ -26,8 +34,9 @@ use figures::Misses;
 
 type Part = (&'static str, fn(&mut Misses));
 
-const PARTS: [Part; 4] = [
+const PARTS: [Part; 5] = [
     ("commands", commands::measure),
+    ("trash", trash::measure),
     ("images", images::measure),
     ("trees", trees::measure),
     ("guest", guest::measure),

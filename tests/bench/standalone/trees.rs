@@ -4,11 +4,9 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
-
-use crate::figures::{Misses, heading, milliseconds_of};
-use crate::node::{Node, claim, with};
-use crate::table::{medians, ratios};
+use crate::figures::{Misses, heading, medians, milliseconds_of};
+use crate::node::{Node, claim, clone_of};
+use crate::table::ratios;
 
 pub fn measure(misses: &mut Misses) {
     for (name, directories, files, bytes) in
@@ -37,8 +35,7 @@ pub fn measure(misses: &mut Misses) {
 }
 
 fn round(node: &Node, source: &Path) -> [f64; 10] {
-    let origin = json!({"kind": "PersistentVolumeClaim", "name": "source"});
-    let clone = with(claim("clone"), &[("spec.dataSource", origin)]);
+    let clone = clone_of(claim("clone"), "source");
     let (copy, stream) = (node.path("copy"), node.path("stream.tar"));
     let succeed = |command: &mut Command| assert!(command.output().unwrap().status.success());
     let shell = |script: &str| {
