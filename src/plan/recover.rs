@@ -172,10 +172,7 @@ pub fn plan_kept(site: Site<'_>, record: &Record) -> Plan {
         };
         let Some(watch) = record.kept else { return note(Stopwatch::start(site.uptime)) };
         let left = length.saturating_sub(watch.elapsed(site.uptime));
-        // Often after a boot, since the next power cut may be near, and later seldom, to spare the disk.
-        let pause =
-            (site.uptime.length / 4).clamp(Duration::from_secs(15), Duration::from_hours(1));
-        match pause.checked_sub(watch.since_noted(site.uptime)).filter(|until| !until.is_zero()) {
+        match watch.until_next_note(site.uptime) {
             _ if left.is_zero() => settle(record.clone(), true),
             Some(until) => Plan::Rest(left.min(until)),
             None => note(watch.noted(site.uptime)),
