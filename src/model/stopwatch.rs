@@ -35,7 +35,7 @@ impl Stopwatch {
         self.elapsed.saturating_add(self.since_noted(now))
     }
 
-    /// `None` if it is due. All are due at the same moments, so that they share their writes.
+    /// `None` if a note is due. All are due at the same moments, so that they share their writes.
     pub fn until_next_note(self, now: Uptime) -> Option<Duration> {
         let seconds = now.length.as_secs();
         // Often after a boot, since the next power cut may be near, and later seldom, to spare the disk.

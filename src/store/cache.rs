@@ -3,22 +3,24 @@
 use std::sync::Arc;
 
 use super::file::Check;
-use super::{Intent, Keyring, Store, StoreError};
+use super::{Intent, Keyring, Store, StoreError, stamp};
 
 pub struct Cache {
     store: Arc<Store>,
     /// `None` once the file has been replaced.
     keyring: Option<Keyring>,
+    /// Whether this process holds the state directory, so that no other can change the file.
+    is_locked: bool,
 }
 
 impl Cache {
-    pub(super) fn new(store: Store, keyring: Keyring) -> Self {
-        Self { store: store.into(), keyring: Some(keyring) }
+    pub(super) fn new(store: Store, keyring: Keyring, is_locked: bool) -> Self {
+        Self { store: store.into(), keyring: Some(keyring), is_locked }
     }
 
     #[cfg(test)]
     pub fn over(store: Arc<Store>) -> Self {
-        Self { store, keyring: None }
+        Self { store, keyring: None, is_locked: false }
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -44,8 +46,10 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         // One in memory has no file to let go of.
-        if self.store.path().is_some() {
-            self.store.close();
+        if self.store.file().is_some()
+            && let Some(sound) = self.store.close().filter(|_| self.is_locked)
+        {
+            stamp::leave(sound);
         }
     }
 }

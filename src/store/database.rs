@@ -280,7 +280,12 @@ impl Store {
         let database = self.database.lock().unwrap_or_else(PoisonError::into_inner).take();
         let is_sound = !self.is_stranded() && !self.has_failed.load(Ordering::Relaxed);
         database.and_then(Arc::into_inner)?;
-        self.path().or(self.original.as_deref()).filter(|_| is_sound)
+        self.file().filter(|_| is_sound)
+    }
+
+    /// The one that it is kept in, or is a copy of.
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.path().or(self.original.as_deref())
     }
 
     fn note(&self, error: &StoreError) {

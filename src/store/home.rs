@@ -20,8 +20,14 @@ pub enum Intent {
     /// Makes no store where there is none, so that looking never decides a node's mode.
     Read,
     Write,
-    /// As the agent, which always checks the ledger first.
+    /// As the agent, which always checks its files first.
     Serve,
+}
+
+impl Intent {
+    fn check(self, is_as_left: bool) -> Check {
+        if is_as_left && self != Self::Serve { Check::Skipped } else { Check::Whole }
+    }
 }
 
 /// What must outlive the ledger, as text that every release can read.
@@ -90,12 +96,8 @@ impl Home {
             retire_after_a_rollback(&config.state_dir, &path)?;
         }
         let is_as_left = exists && stamp::redeem(&path);
-        let check = |is_as_left| match is_as_left && intent != Intent::Serve {
-            true => Check::Skipped,
-            false => Check::Whole,
-        };
         let mut ledger = match exists {
-            true => open_or_set_aside(&path, &keyring, check(is_as_left))?,
+            true => open_or_set_aside(&path, &keyring, intent.check(is_as_left))?,
             false => Store::in_memory(),
         };
         let stored = ledger.read(|view| view.get::<Identity>(ONLY_ROW))?;
@@ -116,8 +118,7 @@ impl Home {
             log::warn!("{error}");
         }
         // Only now that the key has opened the ledger: with a wrong one this would be thrown away.
-        let events = &config.store.events;
-        let events = Store::open_expendable(events, &keyring, intent, check(stamp::redeem(events)));
+        let events = open_expendable(&config.store.events, &keyring, intent);
         let cache_path = config.store.cache.clone();
         Ok(Self {
             identity,
@@ -164,9 +165,8 @@ impl Home {
     }
 
     pub fn cache(&self) -> Cache {
-        let store =
-            Store::open_expendable(&self.cache_path, &self.keyring, self.intent, Check::Whole);
-        Cache::new(store, self.keyring.clone())
+        let store = open_expendable(&self.cache_path, &self.keyring, self.intent);
+        Cache::new(store, self.keyring.clone(), self.lock.is_some())
     }
 }
 
@@ -176,6 +176,10 @@ impl Drop for Home {
         // Without the lock, a file may have changed since it was checked.
         sound.into_iter().flatten().filter(|_| self.lock.is_some()).for_each(stamp::leave);
     }
+}
+
+fn open_expendable(path: &Path, keyring: &Keyring, intent: Intent) -> Store {
+    Store::open_expendable(path, keyring, intent, intent.check(stamp::redeem(path)))
 }
 
 fn set_aside(path: &Path, label: &str) -> io::Result<PathBuf> {
