@@ -19,14 +19,21 @@ impl Page {
         self
     }
 
+    /// Allocates nothing of its own, since each volume has five.
     fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
-        let escape =
-            |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let pairs: Vec<_> =
-            labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape(text))).collect();
-        let labels =
-            if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
-        let _ = writeln!(self.text, "{}{suffix}{labels} {value}", self.family);
+        self.text.extend([&self.family, suffix]);
+        for (index, (name, text)) in labels.iter().enumerate() {
+            self.text.extend([if index == 0 { "{" } else { "," }, name, "=\""]);
+            for character in text.chars() {
+                match character {
+                    '\n' => self.text.push_str(r"\n"),
+                    '\\' | '"' => self.text.extend(['\\', character]),
+                    _ => self.text.push(character),
+                }
+            }
+            self.text.push('"');
+        }
+        let _ = writeln!(self.text, "{} {value}", if labels.is_empty() { "" } else { "}" });
     }
 }
 
@@ -128,4 +135,17 @@ pub fn render(status: &Status) -> String {
         page.sample("_count", labels, attempts.count);
     }
     page.text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_stays_text() {
+        let mut page = Page { family: "x".to_owned(), ..Page::default() };
+        page.sample("", &[], 1);
+        page.sample("_sum", &[("a", "\\\"}\né"), ("b", "")], 2);
+        assert_eq!(page.text, concat!("x 1\n", r#"x_sum{a="\\\"}\né",b=""} 2"#, "\n"));
+    }
 }
