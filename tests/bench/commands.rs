@@ -40,13 +40,13 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     let mut existing = 0;
     let columns = SIZES.map(|size| {
         agent.start();
-        supervisor.await_start();
+        supervisor.await_ready();
         provision(existing..size);
         existing = size;
         thread::sleep(SETTLE * 3);
         let with_it = through_the_agent(&mut agent, &supervisor);
         agent.stop();
-        [with_it, reads(&agent)]
+        [with_it, with_no_agent(&agent)]
     });
     report.aside(|misses| {
         for (side, title) in
@@ -58,6 +58,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
             }
         }
     });
+    fill::clear();
     subjects.holdall().start();
 }
 
@@ -88,6 +89,15 @@ fn reads(agent: &Agent) -> Column {
         .into()
 }
 
+fn with_no_agent(agent: &Agent) -> Column {
+    let mut column = reads(agent);
+    // The API server has no index of names across namespaces.
+    for (.., job) in column.iter_mut().filter(|(name, ..)| name.contains("-A --field-selector")) {
+        *job = Linear;
+    }
+    column
+}
+
 fn through_the_agent(agent: &mut Agent, supervisor: &Supervisor) -> Column {
     let mut column = reads(agent);
     let names = ["`import`", "`recover`", "`delete orphan`"].map(str::to_owned);
@@ -98,7 +108,7 @@ fn through_the_agent(agent: &mut Agent, supervisor: &Supervisor) -> Column {
     }));
     column.push(timed("SIGHUP, until it is ready again", Linear, || {
         agent.signal(Signal::HUP);
-        supervisor.await_start();
+        supervisor.await_ready();
         agent.answers("/readyz", 200);
     }));
     column

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::changes::{Changes, has_phase};
-use crate::figures::percentile;
+use crate::figures::medians;
 use crate::latency::{Driver, PAUSE, fresh_name};
 use crate::report::Limit;
 use crate::support::api::{CLASSES, VOLUMES, api, claims};
@@ -48,7 +48,7 @@ pub fn measure(Bench { report, .. }: &mut Bench) {
         let parameters: Value = parameters.iter().copied().collect();
         let terms = json!({"parameters": parameters, "allowVolumeExpansion": true});
         api().create(CLASSES, &merged(objects::class(&class, PROVISIONER), &terms));
-        let median = percentile((0..7).map(|_| time(&driver, &class)), 50).unwrap();
+        let median = medians(7, |_| [time(&driver, &class)])[0];
         report.figure(&format!("{name}, median, ms"), median, Limit::None);
         api().delete(&format!("{CLASSES}/{class}"));
     }

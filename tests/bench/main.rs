@@ -9,6 +9,7 @@ mod burst;
 mod changes;
 mod commands;
 mod crowd;
+mod disk;
 mod features;
 mod figures;
 mod files;
@@ -21,6 +22,7 @@ mod latency;
 mod migration;
 mod outage;
 mod pods;
+mod pools;
 mod purge;
 mod relist;
 mod report;
@@ -45,6 +47,8 @@ const NAMESPACE: &str = "default";
 const NODE: &str = "node-1";
 /// Long enough for the events and the bookkeeping that trail an operation.
 const SETTLE: Duration = Duration::from_secs(3);
+/// A command's time may grow by this many times what its job does. The sizes are timed minutes apart.
+const LEEWAY: f64 = 3.0;
 
 struct Bench {
     subjects: Subjects,
@@ -63,10 +67,11 @@ impl Bench {
 type Part = (&'static str, fn(&mut Bench), bool);
 
 /// In an order in which none spoils the cluster for the next.
-const PARTS: [Part; 16] = [
+const PARTS: [Part; 17] = [
     ("idle", idle::measure, true),
     ("latency", latency::measure, true),
     ("features", features::measure, false),
+    ("pools", pools::measure, false),
     ("takeover", takeover::measure, false),
     ("pods", pods::measure, false),
     ("burst", burst::measure, false),

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::adoption::OLD;
+use crate::adoption::{LOCAL_PATH, NFS_SUBDIR};
 use crate::figures::{medians, milliseconds_of};
 use crate::scale::Job::Linear;
 use crate::scale::{SIZES, Table};
@@ -15,7 +15,6 @@ use crate::support::run;
 use crate::{Bench, NAMESPACE, fill};
 
 const ROOT: &str = "/opt/local-path-provisioner";
-const NFS_SUBDIR: &str = "k8s-sigs.io/nfs-subdir-external-provisioner";
 const SERVER: &str = "127.0.0.1";
 const EXPORT: &str = "/export";
 
@@ -69,7 +68,7 @@ fn create_volume(number: u32) {
     let stored = json!({"metadata": {"namespace": NAMESPACE, "uid": name}});
     let claim = merged(objects::claim(&name, "gone", "gone"), &stored);
     let volume = if number.is_multiple_of(2) {
-        objects::volume(&claim, OLD, &format!("{ROOT}/{name}_{NAMESPACE}_{name}"))
+        objects::volume(&claim, LOCAL_PATH, &format!("{ROOT}/{name}_{NAMESPACE}_{name}"))
     } else {
         let source =
             json!({"server": SERVER, "path": format!("{EXPORT}/{NAMESPACE}-{name}-{name}")});

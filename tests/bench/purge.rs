@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::figures::milliseconds_of;
-use crate::files::fill;
+use crate::files::populate;
 use crate::latency::{Driver, fresh_name};
 use crate::report::Limit;
 use crate::subject::Storage;
@@ -24,7 +24,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
         driver.submit(&objects::claim(&name, &holdall.class(Storage::Nfs).unwrap(), NODE)).0;
     let source = api().get(&format!("{VOLUMES}/{volume}")).unwrap()["spec"]["nfs"].take();
     let (directory, process) = (Path::new(text(&source["path"])), holdall.process().unwrap());
-    fill(directory, FILES, NAME_BYTES);
+    populate(directory, FILES, NAME_BYTES);
     let times = [
         milliseconds_of(|| assert!(!run(&mut describe).contains("<unknown>"))),
         milliseconds_of(|| run(Command::new("du").arg("-s").arg(directory))),
@@ -37,7 +37,7 @@ pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
     assert!(!directory.exists());
     let growth = process.peak_mib() - before;
 
-    fill(directory, FILES, NAME_BYTES);
+    populate(directory, FILES, NAME_BYTES);
     let floor = milliseconds_of(|| run(Command::new("rm").arg("-rf").arg(directory))) / 1000.0;
     let name = format!("NFS: {FILES} files deleted, with rm -rf on the server as the floor, s");
     report.row(&name, &[Some(seconds), Some(floor)], Limit::None);

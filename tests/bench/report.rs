@@ -49,9 +49,10 @@ impl Report {
         heading(&[&[""], &*names, &["Limit"]].concat());
     }
 
-    /// For a table with other columns.
+    /// For a table of times with other columns.
     pub fn aside(&mut self, print: impl FnOnce(&mut Misses)) {
-        print(&mut self.misses);
+        let mut ignored = Misses::default();
+        print(if self.is_timed { &mut self.misses } else { &mut ignored });
         self.head();
     }
 

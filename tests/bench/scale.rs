@@ -1,6 +1,7 @@
 //! How commands scale with the number of volumes, in a cluster and with none.
 
 use self::Job::{Capped, Constant, Linear};
+use crate::LEEWAY;
 use crate::figures::{Misses, heading, row};
 
 pub const SIZES: [u32; 3] = [10, 1000, 10_000];
@@ -21,7 +22,7 @@ impl Job {
 }
 
 /// The commands that change nothing. The claims are `c0` and up, and the class is `holdall`.
-pub const READS: [(&str, Job); 15] = [
+pub const READS: [(&str, Job); 16] = [
     ("path c5", Constant),
     ("describe claim c5", Constant),
     ("describe class holdall", Constant),
@@ -36,6 +37,7 @@ pub const READS: [(&str, Job); 15] = [
     ("get trash", Linear),
     ("get claims", Linear),
     ("get claims -l tier=none", Linear),
+    ("get claims -o yaml", Linear),
     ("get volumes -o json", Linear),
 ];
 
@@ -51,14 +53,14 @@ impl<'a> Table<'a> {
         Self { title, misses }
     }
 
-    /// It may grow by twice what its job does.
     pub fn judge(&mut self, name: &str, times: [f64; 3], job: Job) {
         row(name, &times);
-        let (growth, limit) = match job {
-            Constant => (times[2] / times[0], 2.0),
-            Capped => (times[2] / times[1], 2.0),
-            Linear => (times[2] / times[1], 20.0),
+        let (growth, of_the_job) = match job {
+            Constant => (times[2] / times[0], 1.0),
+            Capped => (times[2] / times[1], 1.0),
+            Linear => (times[2] / times[1], 10.0),
         };
-        self.misses.require(&format!("{}: the growth of {name}", self.title), growth, limit);
+        let what = format!("{}: the growth of {name}", self.title);
+        self.misses.require(&what, growth, of_the_job * LEEWAY);
     }
 }

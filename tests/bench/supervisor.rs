@@ -16,7 +16,7 @@ impl Supervisor {
         Self(socket)
     }
 
-    pub fn await_start(&self) {
+    pub fn await_ready(&self) {
         let mut message = [0; 64];
         self.0.recv(&mut message).unwrap();
         assert!(message.starts_with(b"READY=1"));

@@ -15,7 +15,9 @@ use crate::{Bench, NAMESPACE, SETTLE};
 
 /// A node with no agent.
 const SILENT: &str = "silent";
-/// How many claims, and the limit in seconds, of which 30 are the wait. The controller manager takes up to 15 for 100.
+/// Less than this is no takeover.
+const WAIT_SECONDS: f64 = 29.0;
+/// How many claims, and the limit in seconds, with the wait. The controller manager takes up to 15 for 100.
 const GROUPS: [(usize, f64); 2] = [(1, 32.0), (100, 50.0)];
 
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
@@ -51,14 +53,15 @@ fn time(
     change: &str,
     ask: impl Fn(&str) -> String,
 ) -> [Vec<String>; 2] {
-    let changes = Changes::of(VOLUMES);
     let asked = groups.each_ref().map(|names| {
+        let changes = Changes::of(VOLUMES);
         thread::sleep(SETTLE);
-        (Instant::now(), names.iter().map(|name| ask(name)).collect::<Vec<_>>())
+        (changes, Instant::now(), names.iter().map(|name| ask(name)).collect::<Vec<_>>())
     });
-    for ((start, volumes), (size, limit)) in asked.iter().zip(GROUPS) {
+    for ((changes, start, volumes), (size, limit)) in asked.iter().zip(GROUPS) {
         let seconds = (changes.until_all(volumes, is(change)) - *start).as_secs_f64();
+        assert!(seconds > WAIT_SECONDS, "the silent node was not waited for");
         report.figure(&format!("NFS, {size} taken over: {what}, s"), seconds, Limit::Time(limit));
     }
-    asked.map(|(_, volumes)| volumes)
+    asked.map(|(.., volumes)| volumes)
 }

@@ -21,6 +21,7 @@ const SETTINGS: &str = "
     classes.kept.parameters.pool = 'kept'
     [pools.local]
     reserve = 0
+    on_orphan = 'recover'
     [pools.kept]
     reserve = 0
     keep_deleted = '1h'
@@ -29,7 +30,7 @@ const SETTINGS: &str = "
 /// Its name, and what to do in a run of that number. That gives the commands that undo it.
 type Change = (&'static str, fn(&Node, usize) -> Vec<String>);
 
-const CHANGES: [Change; 10] = [
+const CHANGES: [Change; 11] = [
     ("`apply` of one more", add),
     ("`apply` of a larger size", grow),
     ("`delete` of one", delete),
@@ -38,6 +39,7 @@ const CHANGES: [Change; 10] = [
     ("`apply`, `delete` into the trash, `delete trash`", empty_trash),
     ("The same with `recover` in place of `delete trash`", recover_from_trash),
     ("`apply` of a volume and a claim that takes it", bind),
+    ("`path`, and `describe` of its volume", describe_volume),
     ("`export` and `import`", import),
     ("`delete` of its PV, and then of the orphan", discard_import),
 ];
@@ -99,6 +101,11 @@ fn bind(node: &Node, run: usize) -> Vec<String> {
     let objects = [volume(&name, "1Mi", &directory), claim(&name)];
     assert_eq!(node.apply(&objects).path(), directory);
     vec![format!("delete claim {name}"), format!("delete volume {name}")]
+}
+
+fn describe_volume(node: &Node, _: usize) -> Vec<String> {
+    node.run(&format!("describe volume {}", volume_at(&node.run("path c5").path()))).ok();
+    Vec::new()
 }
 
 fn import(node: &Node, run: usize) -> Vec<String> {
@@ -212,7 +219,9 @@ fn through_the_agent(table: &mut Table<'_>, stores: &Stores, ports: [u16; 3]) {
     each_command(table, stores);
     let times = medians(3, |_| ports.map(|port| milliseconds_of(|| scrape(port))));
     table.judge("A scrape of `/metrics`", times, Linear);
-    let times = medians(3, |_| [0, 1, 2].map(|index| milliseconds_of(|| agents[index].reload())));
+    let times = medians(3, |_| {
+        [0, 1, 2].map(|index| milliseconds_of(|| agents[index].reload(&stores[index])))
+    });
     table.judge("SIGHUP, until it answers again", times, Linear);
 }
 
@@ -221,13 +230,17 @@ fn on_the_whole_store(table: &mut Table<'_>, stores: &Stores) {
     table.judge("`store rekey`", times, Linear);
     let sealed = |node: &Node, run| node.apply(&[claim(&format!("sealed{run}"))]).ok();
     table.judge("`apply` of one more, encrypted", time(stores, Constant.runs(), sealed), Constant);
+    let lost = stores.each_ref().map(|node| node.run("path c0").path());
     for node in stores {
         fs::remove_dir_all(node.path("state/claims")).unwrap();
         fs::remove_file(node.path("state/ledger.redb")).unwrap();
         node.run("get claims").ok();
     }
+    let reclaim = |node: &Node, _| assert!(lost.contains(&node.apply(&[claim("c0")]).path()));
+    table.judge("`apply` that recovers one by `on_orphan`", time(stores, 1, reclaim), Linear);
     for command in ["get orphans", "recover --all --dry-run", "recover --all"] {
-        let times = time(stores, 1, |node, _| assert!(node.run(command).ok().contains("c5")));
+        let times =
+            time(stores, 1, |node, _| assert!(node.run(command).ok().contains("default/c5")));
         table.judge(&format!("`{command}` of them all"), times, Linear);
     }
     for node in stores {

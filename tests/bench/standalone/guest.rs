@@ -7,9 +7,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::figures::{Misses, heading, medians, milliseconds_of};
-use crate::files::fill;
+use crate::files::populate;
 use crate::node::{Node, binary, claim, claim_of, clone_of, sized};
-use crate::table::ratios;
+use crate::ratios::ratios;
 
 const FILES: u32 = 2000;
 const NAME_BYTES: usize = 5;
@@ -37,7 +37,7 @@ fn limit(format: &str, mechanism: &str) {
     let life = |class, enforcement: &str| {
         let claim = |size| [sized(claim_of("timed", class), size)];
         let make = milliseconds_of(|| node.apply(&claim("64Mi")).ok());
-        fill(&node.run("path timed").path(), FILES, NAME_BYTES);
+        populate(&node.run("path timed").path(), FILES, NAME_BYTES);
         let grow = milliseconds_of(|| node.apply(&claim("128Mi")).ok());
         let mut description = String::new();
         let measure = milliseconds_of(|| description = node.run("describe claim timed").ok());
@@ -67,6 +67,7 @@ fn reflinks() {
     let times = || {
         medians(5, |_| {
             rustix::fs::sync();
+            let room = free_bytes(&source);
             let mut cp = Command::new("/bin/cp");
             cp.args(["-a", "--reflink=always"]).args([&source, &copy]);
             let times = [
@@ -76,16 +77,27 @@ fn reflinks() {
                     rustix::fs::sync();
                 }),
             ];
+            assert!(room.saturating_sub(free_bytes(&source)) < 10 << 20, "the blocks were copied");
             node.run("delete claim clone").ok();
             fs::remove_dir_all(&copy).unwrap();
             times
         })
     };
-    heading(&["Emulated, a clone on XFS, ms", "holdall", "`cp -a --reflink=always`", "Ratio"]);
+    heading(&[
+        "Emulated, a clone on XFS, ms",
+        "holdall",
+        "`cp -a --reflink=always`, sync",
+        "Ratio",
+    ]);
     for (name, bytes) in [("One file of 4 KiB", 4096), ("One file of 100 MiB", 100 << 20)] {
         fs::write(source.join("file"), vec![0x5a; bytes]).unwrap();
         ratios(&[name], &times());
     }
+}
+
+fn free_bytes(path: &Path) -> u64 {
+    let status = rustix::fs::statvfs(path).unwrap();
+    status.f_bfree * status.f_frsize
 }
 
 /// Linux's own server exports `export`, and its client has that mounted at `mount`.
@@ -96,11 +108,11 @@ fn nfs(export: &str, mount: &str) {
     let times = medians(5, |run| {
         let source = node.apply(&[claim_of("timed", "nas")]).ok();
         let volume = Path::new(source.trim_end().split_once(':').unwrap().1);
-        fill(volume, FILES, NAME_BYTES);
+        populate(volume, FILES, NAME_BYTES);
         let tool = |program: &str, option| {
             // A twin that is filled on the server, so that the client has nothing cached.
             let twin = format!("{program}{run}");
-            fill(&Path::new(export).join(&twin), FILES, NAME_BYTES);
+            populate(&Path::new(export).join(&twin), FILES, NAME_BYTES);
             let mut command = Command::new(Path::new("/bin").join(program));
             command.arg(option).arg(Path::new(mount).join(twin));
             milliseconds_of(|| assert!(command.output().unwrap().status.success()))

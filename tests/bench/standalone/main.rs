@@ -18,12 +18,12 @@ mod node;
 #[allow(dead_code, reason = "the other benchmark uses the rest")]
 #[path = "../../support/process.rs"]
 mod process;
+mod ratios;
 #[path = "../scale.rs"]
 mod scale;
 mod stores;
 #[path = "../supervisor.rs"]
 mod supervisor;
-mod table;
 mod trash;
 mod trees;
 
@@ -31,6 +31,9 @@ use std::env;
 use std::process::ExitCode;
 
 use figures::Misses;
+
+/// A command's time may grow by this many times what its job does.
+const LEEWAY: f64 = 2.0;
 
 type Part = (&'static str, fn(&mut Misses));
 

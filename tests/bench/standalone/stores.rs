@@ -18,7 +18,7 @@ pub fn time<T>(stores: &Stores, runs: usize, work: impl Fn(&Node, usize) -> T) -
     medians(runs, |run| stores.each_ref().map(|node| milliseconds_of(|| work(node, run))))
 }
 
-/// An agent that says when it has started.
+/// An agent that is waited for until it answers, as soon as it says that it has started.
 pub struct Supervised {
     pub agent: Agent,
     supervisor: Supervisor,
@@ -31,12 +31,18 @@ impl Supervised {
         let mut command = node.command("run");
         command.env(supervisor::VARIABLE, socket).stderr(std::process::Stdio::null());
         let agent = Agent(command.spawn().unwrap());
-        supervisor.await_start();
-        Self { agent, supervisor }
+        let started = Self { agent, supervisor };
+        started.await_answer(node);
+        started
     }
 
-    pub fn reload(&self) {
+    pub fn reload(&self, node: &Node) {
         self.agent.signal(Signal::HUP);
-        self.supervisor.await_start();
+        self.await_answer(node);
+    }
+
+    fn await_answer(&self, node: &Node) {
+        self.supervisor.await_ready();
+        node.run("get classes").ok();
     }
 }

@@ -1,9 +1,10 @@
 //! Commands beside a small trash and a large one, and its expiry.
 
-use std::fs;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use crate::figures::{Misses, medians, milliseconds_of};
-use crate::node::{Node, claim, eventually};
+use crate::node::{Node, claim};
 use crate::scale::Job::{Constant, Linear};
 use crate::scale::{SIZES, Table};
 use crate::stores::{Supervised, claims, time};
@@ -24,7 +25,7 @@ pub fn measure(misses: &mut Misses) {
         milliseconds_of(|| stores[index].run_on("delete", &claims).ok())
     });
     table.judge("`delete -f` that puts them there", times, Linear);
-    let list = |node: &Node, _| assert!(node.run("get trash").ok().contains("c5"));
+    let list = |node: &Node, _| assert!(node.run("get trash").ok().contains("default/c5"));
     table.judge("`get trash`", time(&stores, Linear.runs(), list), Linear);
     let add = |node: &Node, run| node.apply(&[claim(&format!("more{run}"))]).ok();
     table.judge("`apply` of one claim", time(&stores, Constant.runs(), add), Constant);
@@ -47,7 +48,11 @@ pub fn measure(misses: &mut Misses) {
     let times = time(&stores, 1, |node, _| {
         node.configure(&keeping("1s"));
         let _agent = Supervised::start(node);
-        eventually(|| is_purged(node));
+        let deadline = Instant::now() + Duration::from_mins(5);
+        while !is_purged(node) {
+            assert!(Instant::now() < deadline, "the trash stays");
+            thread::sleep(Duration::from_millis(5));
+        }
     });
     table.judge("`run`, until all have expired and are purged", times, Linear);
 }

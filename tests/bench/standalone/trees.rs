@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::figures::{Misses, heading, medians, milliseconds_of};
 use crate::node::{Node, claim, clone_of};
-use crate::table::ratios;
+use crate::ratios::ratios;
 
 pub fn measure(misses: &mut Misses) {
     for (name, directories, files, bytes) in
