@@ -6,7 +6,7 @@ sysroot=$(rustc --print sysroot)
 
 install_linker() {
   [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
-  "$tools/venv/bin/pip" --quiet --disable-pip-version-check install ziglang==0.15.2 cargo-zigbuild==0.24.1
+  "$tools/venv/bin/pip" --quiet --disable-pip-version-check install ziglang==0.17.1 cargo-zigbuild==0.25.1
   PATH=$tools/venv/bin:$PATH
 }
 

@@ -289,7 +289,7 @@ impl Pools {
     /// Brings each pool's promises and bookings up to date.
     pub fn balance(&mut self, ledger: &Ledger) {
         for (pool, view) in self.views.iter_mut().enumerate() {
-            view.tally = view.id.as_ref().map(|id| ledger.tally(id)).unwrap_or_default();
+            view.tally = view.id.as_ref().map_or_default(|id| ledger.tally(id));
             view.pending_bytes = self.bookings.pending_bytes(pool);
         }
     }

@@ -92,7 +92,7 @@ fn require_store(context: &Context<'_>) -> Result {
 
 fn delete_objects(context: &Context<'_>, arguments: &Arguments, keys: Vec<ObjectKey>) -> Result {
     if let Err(missing) = require_store(context) {
-        return if arguments.ignore_not_found { Ok(()) } else { Err(missing) };
+        return arguments.ignore_not_found.ok_or(missing);
     }
     let (mut report, mut problems) = (String::new(), Vec::new());
     context.standalone_session(|session| {

@@ -122,7 +122,7 @@ type Result<T = ()> = std::result::Result<T, Failure>;
 
 impl Failure {
     fn unless_empty(problems: Vec<String>) -> Result {
-        if problems.is_empty() { Ok(()) } else { Err(Self::Work(problems)) }
+        problems.is_empty().ok_or(Self::Work(problems))
     }
 }
 

@@ -90,9 +90,7 @@ pub fn parse(words: &[String]) -> Result<(Subject, Vec<&str>)> {
         let is_same = word
             .split_once('/')
             .is_some_and(|(kind, _)| Subject::parse(kind).ok() == Some(subject));
-        is_same
-            .then_some(())
-            .ok_or_else(|| Failure::Usage(format!("{word:?} is not of the form {kind}/NAME")))
+        is_same.ok_or_else(|| Failure::Usage(format!("{word:?} is not of the form {kind}/NAME")))
     };
     words.iter().try_for_each(name)?;
     Ok((subject, words.iter().filter_map(|word| Some(word.split_once('/')?.1)).collect()))

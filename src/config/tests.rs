@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use super::*;
 use crate::model::{Quantity, Reserve};
 
@@ -92,7 +94,7 @@ fn the_sample_is_valid_as_shipped_and_with_every_setting_uncommented() {
             [line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line), "\n"]
         })
         .collect();
-    assert!(!parse(&uncommented).unwrap().ids.users.is_empty());
+    assert_matches!(parse(&uncommented).unwrap().ids.users[..], [_, ..]);
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn answer(stream: &UnixStream, desk: &Desk) -> io::Result<()> {
 }
 
 fn send(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    let bytes = postcard::to_vec(message).map_err(io::Error::other)?;
     output.write_all(&u32::try_from(bytes.len()).map_err(io::Error::other)?.to_le_bytes())?;
     output.write_all(&bytes)
 }

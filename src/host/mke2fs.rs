@@ -35,8 +35,7 @@ impl Mke2fs {
 
     /// The one in BusyBox makes no journal, and has no such version.
     fn is_real(&self) -> bool {
-        let seen_here =
-            self.node_root.join(self.program.strip_prefix("/").unwrap_or(&self.program));
+        let seen_here = self.node_root.join(self.program.trim_prefix("/"));
         seen_here.symlink_metadata().is_ok()
             && self.run(&["-V"], Stdio::null()).is_ok_and(|said| said.contains("EXT2FS Library"))
     }
@@ -59,7 +58,7 @@ impl Mke2fs {
             sys::confine(&mut command, CString::new(self.node_root.as_os_str().as_bytes())?);
         }
         let output = command.args(arguments).env_clear().stdin(input).output()?;
-        let said = String::from_utf8_lossy(&output.stderr).into_owned();
+        let said = String::from_utf8_lossy_owned(output.stderr);
         match output.status.success() {
             true => Ok(said),
             false => {

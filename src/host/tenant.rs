@@ -59,7 +59,7 @@ impl Tenant {
 
     /// True also for a process that may not be looked into.
     fn may_be_open_in(&self, process: &Path) -> bool {
-        let ending = self.path.strip_prefix("/").unwrap_or(&self.path);
+        let ending = self.path.trim_prefix("/");
         let may_be_it = |file: fs::DirEntry| match fs::read_link(file.path()) {
             Ok(path) => path.ends_with(ending),
             Err(error) => error.kind() != ErrorKind::NotFound,

@@ -20,8 +20,7 @@ pub struct Export {
 impl Export {
     /// `options` are mount options, of which `port=` and `mountport=` steer holdall's own client too.
     pub fn new(server: &str, path: &str, options: &[String]) -> Result<Self, String> {
-        let bare =
-            server.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(server);
+        let bare = server.strip_circumfix('[', ']').unwrap_or(server);
         let server = match bare.parse::<IpAddr>() {
             Ok(address) => address.to_string(),
             Err(_)

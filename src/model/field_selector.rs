@@ -60,7 +60,7 @@ fn parse_term(term: &str) -> Option<FieldRequirement> {
     let (field, rest) = term.split_once('=')?;
     let (field, is_negated, rest) = match field.strip_suffix('!') {
         Some(field) => (field, true, rest),
-        None => (field, false, rest.strip_prefix('=').unwrap_or(rest)),
+        None => (field, false, rest.trim_prefix('=')),
     };
     let (mut value, mut characters) = (String::new(), rest.chars());
     while let Some(c) = characters.next() {

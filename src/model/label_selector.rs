@@ -69,7 +69,7 @@ impl Requirement {
             Some((operator, vec![rest.strip_prefix(sign)?.trim().to_owned()]))
         };
         let set = |word: &str, operator| {
-            let list = rest.strip_prefix(word)?.trim().strip_prefix('(')?.strip_suffix(')')?;
+            let list = rest.strip_prefix(word)?.trim().strip_circumfix('(', ')')?;
             Some((operator, list.split(',').map(|value| value.trim().to_owned()).collect()))
         };
         let parsed = match (is_negated, rest.is_empty()) {

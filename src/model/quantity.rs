@@ -57,7 +57,7 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let unsigned = text.trim_prefix(['+', '-']);
         let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
         let number = unsigned.strip_suffix(suffix).unwrap_or_default();
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -110,7 +110,7 @@ fn ceiling(digits: &[u8], factor: u64, exponent: i64) -> Option<u64> {
 
 fn advice(number: &str, suffix: &str, is_number: bool) -> String {
     let unit = suffix.trim().to_lowercase();
-    let unit = unit.strip_suffix('b').unwrap_or(&unit);
+    let unit = unit.trim_suffix('b');
     let spelled = |names: [&'static str; 6], unit: &str| {
         names.into_iter().find(|name| is_number && name.eq_ignore_ascii_case(unit))
     };

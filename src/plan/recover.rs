@@ -67,7 +67,7 @@ pub fn policy(site: Site<'_>, record: &Record) -> OnOrphan {
         .find(|pool| pool.id.as_ref() == Some(&placement.pool) || pool.holds(&record.source));
     let is_foreign =
         pool.is_some_and(|pool| pool.policy.is_shared) && placement.cluster != *site.cluster;
-    match pool.map(|pool| pool.policy.on_orphan).unwrap_or_default() {
+    match pool.map_or_default(|pool| pool.policy.on_orphan) {
         // Its pattern leads the claim to that very directory, from any node.
         _ if placement.is_reusable()
             && record.spec.limit == Limit::None

@@ -62,7 +62,7 @@ pub fn make(root: &dyn Directory, volume: &Placement, is_shared: bool) -> io::Re
         })
     };
     note_them()?;
-    let mode = if is_shared || shelf.as_os_str().is_empty() { SHARED_MODE } else { PASSAGE_MODE };
+    let mode = if is_shared || shelf.is_empty() { SHARED_MODE } else { PASSAGE_MODE };
     let made = tree::at_new(root, volume.directory.as_str().as_ref(), mode, |_, _| Ok(()));
     // A peer may have pruned the notes while the directories did not exist yet. A call whose reply
     // was lost may have made one too.

@@ -79,7 +79,7 @@ fn append(
     let mut records: Vec<_> = extended.into_iter().map(attribute_record).collect();
     records
         .push(("mtime".to_owned(), format!("{}.{:09}", modified.tv_sec, modified.tv_nsec).into()));
-    let is_root = path.as_os_str().is_empty();
+    let is_root = path.is_empty();
     records.extend(is_root.then(|| ("comment".to_owned(), label.to_vec())));
     archive.append_pax_extensions(
         records.iter().map(|(key, value)| (key.as_str(), value.as_slice())),
@@ -164,7 +164,7 @@ pub fn import(input: &mut dyn Read, draft: &dyn Directory) -> io::Result<()> {
 
 fn add(builder: &mut Builder<'_>, entry: &mut tar::Entry<'_, Watched<'_>>) -> io::Result<()> {
     let (header, path) = (entry.header().clone(), inside(&entry.path()?)?);
-    let target = entry.link_name()?.map(PathBuf::from).unwrap_or_default();
+    let target = entry.link_name()?.map_or_default(PathBuf::from);
     if header.entry_type() == EntryType::XGlobalHeader {
         return Ok(());
     }

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs;
@@ -123,13 +124,11 @@ fn a_path_that_meets_another_volumes_is_neither_made_nor_destroyed() {
     pool.with_data();
     for directory in ["volumes/a", "volumes/a/inner", "volumes/a/data", "volumes"] {
         let other = pool.spec("b", directory);
-        assert!(
-            matches!(pool.backend.create(&other), Err(BackendError::Refused(_))),
-            "{directory}"
-        );
-        assert!(matches!(pool.destroy(&other), Err(BackendError::Refused(_))), "{directory}");
-        assert!(
-            matches!(pool.backend.remove_if_empty(&other.placement), Err(BackendError::Refused(_))),
+        assert_matches!(pool.backend.create(&other), Err(BackendError::Refused(_)), "{directory}");
+        assert_matches!(pool.destroy(&other), Err(BackendError::Refused(_)), "{directory}");
+        assert_matches!(
+            pool.backend.remove_if_empty(&other.placement),
+            Err(BackendError::Refused(_)),
             "{directory}"
         );
     }
@@ -148,8 +147,8 @@ fn data_without_a_marker_that_is_understood_is_left_alone() {
         let (spec, marker) = (pool.with_data(), pool.path(".holdall/markers/volumes/a"));
         let damaged = edit(&fs::read_to_string(&marker).unwrap());
         damaged.map_or_else(|| fs::remove_file(&marker), |text| fs::write(&marker, text)).unwrap();
-        assert!(matches!(pool.backend.create(&spec), Err(BackendError::Refused(_))));
-        assert!(matches!(pool.destroy(&spec), Err(BackendError::Refused(_))));
+        assert_matches!(pool.backend.create(&spec), Err(BackendError::Refused(_)));
+        assert_matches!(pool.destroy(&spec), Err(BackendError::Refused(_)));
         assert!(pool.path("volumes/a/data").exists());
     }
 }
@@ -192,7 +191,7 @@ fn a_pool_without_its_marker_is_missing_and_stays_untouched() {
     fs::create_dir(pool.path("")).unwrap();
     let is_missing = |error| matches!(error, Some(BackendError::Missing(_)));
     assert!(is_missing(pool.backend.observe(&Expect::Known(pool.id.clone())).err()));
-    assert!(matches!(pool.backend.observe(&Expect::Existing), Err(BackendError::Unused)));
+    assert_matches!(pool.backend.observe(&Expect::Existing), Err(BackendError::Unused));
     assert!(is_missing(pool.backend.create(&spec).err()));
     assert!(is_missing(pool.destroy(&spec).err()));
     assert_eq!(fs::read_dir(pool.path("")).unwrap().count(), 0);
@@ -326,10 +325,7 @@ fn a_shared_directory_on_the_root_file_system_is_missing() {
     let error = backend("/".as_ref(), "path = '/etc'\nshared = true")
         .observe(&Expect::Existing)
         .unwrap_err();
-    assert!(
-        matches!(&error, BackendError::Missing(why) if why.contains("root file system")),
-        "{error}"
-    );
+    assert_matches!(&error, BackendError::Missing(why) if why.contains("root file system"));
 }
 
 #[test]
@@ -341,7 +337,7 @@ fn a_delete_that_was_decided_on_before_a_recovery_is_refused() {
     backend.amend(volume, &spec).unwrap();
     let destroyed = backend.destroy(volume, seen, &|| true).map(drop);
     for late in [backend.keep(volume, seen), backend.archive(volume, seen), destroyed] {
-        assert!(matches!(late, Err(BackendError::Refused(_))), "{late:?}");
+        assert_matches!(late, Err(BackendError::Refused(_)));
     }
     assert!(pool.path("volumes/a/data").exists());
 }

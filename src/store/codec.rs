@@ -3,8 +3,10 @@
 use super::{Result, Row, StoreError};
 
 pub fn encode<T: Row>(row: &T) -> Result<Vec<u8>> {
-    postcard::to_extend(row, vec![T::RESOURCE.version])
-        .map_err(|_| StoreError::Damaged(T::RESOURCE.table.to_owned()))
+    let mut bytes = vec![T::RESOURCE.version];
+    postcard::to_extend(row, &mut bytes)
+        .map_err(|_| StoreError::Damaged(T::RESOURCE.table.to_owned()))?;
+    Ok(bytes)
 }
 
 pub fn decode<T: Row>(bytes: &[u8]) -> Result<T> {
@@ -14,10 +16,7 @@ pub fn decode<T: Row>(bytes: &[u8]) -> Result<T> {
             Err(StoreError::Newer { table, version })
         }
         Some((&version, body)) if version == T::RESOURCE.version => {
-            match postcard::take_from_bytes(body) {
-                Ok((row, [])) => Ok(row),
-                _ => Err(StoreError::Damaged(table.to_owned())),
-            }
+            postcard::from_bytes_exact(body).map_err(|_| StoreError::Damaged(table.to_owned()))
         }
         _ => Err(StoreError::Damaged(table.to_owned())),
     }

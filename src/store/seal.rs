@@ -49,8 +49,7 @@ impl Keyring {
     /// How a new file is sealed.
     pub(super) fn wanted(&self) -> Seal {
         let key = self.keys.first().filter(|_| !self.tables.is_empty());
-        key.map(|key| Seal { key: Some(Arc::clone(key)), tables: self.tables.clone() })
-            .unwrap_or_default()
+        key.map_or_default(|key| Seal { key: Some(Arc::clone(key)), tables: self.tables.clone() })
     }
 
     /// The seal of the file with this header, or why none of the keys will do.
@@ -87,7 +86,7 @@ impl Seal {
             proof: encrypt(key, &context_of(&self.tables), &[])?,
             tables: self.tables.clone(),
         };
-        postcard::to_stdvec(&header).map(Some).map_err(|error| StoreError::Database(error.into()))
+        postcard::to_vec(&header).map(Some).map_err(|error| StoreError::Database(error.into()))
     }
 
     pub(super) fn seal(&self, table: &str, key: &[u8], record: Vec<u8>) -> Result<Vec<u8>> {

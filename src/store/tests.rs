@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 
@@ -109,7 +110,7 @@ fn a_record_of_a_newer_version_is_refused_and_left_untouched() {
 fn indexes_that_another_release_built_are_rebuilt() {
     let rebuilt = Store::in_memory().write(Commit::Lazy, |writer| {
         writer.set("volumes", b"a", Some(codec::encode(&volume("a", "n"))?))?;
-        assert!(names(writer.find(&VOLUMES_BY_NODE, "n")).is_empty());
+        assert_matches!(names(writer.find(&VOLUMES_BY_NODE, "n"))[..], []);
         writer.ensure_indexes::<Volume>()?;
         Ok(names(writer.find(&VOLUMES_BY_NODE, "n")))
     });
@@ -121,7 +122,7 @@ fn a_store_is_private_and_has_one_holder() {
     let scratch = tempfile::tempdir().unwrap();
     let path = scratch.path().join("ledger.redb");
     let _held = Store::open(&path, &Keyring::default()).unwrap();
-    assert!(matches!(Store::open(&path, &Keyring::default()), Err(StoreError::Busy { .. })));
+    assert_matches!(Store::open(&path, &Keyring::default()).err(), Some(StoreError::Busy { .. }));
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
 }
 
@@ -162,6 +163,6 @@ fn a_sealed_record_that_is_changed_moved_or_replaced_by_a_plain_one_is_not_belie
     let path = scratch.path().join("ledger.redb");
     drop(Store::open(&path, &keyring).unwrap());
     for other in [Keyring::default(), Keyring::new(&[[2; 32]], ["volumes"])] {
-        assert!(matches!(Store::open(&path, &other), Err(StoreError::Mismatch { .. })));
+        assert_matches!(Store::open(&path, &other).err(), Some(StoreError::Mismatch { .. }));
     }
 }

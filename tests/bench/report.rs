@@ -72,7 +72,7 @@ impl Report {
             }
             _ => String::new(),
         };
-        let cell = |column| figures.get(column).copied().flatten().map(cell).unwrap_or_default();
+        let cell = |column| figures.get(column).copied().flatten().map_or_default(cell);
         let cells: Vec<_> = (0..self.subjects.len()).map(cell).collect();
         println!("| {name} | {} | {limit} |", cells.join(" | "));
     }

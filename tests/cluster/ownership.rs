@@ -1,5 +1,6 @@
 //! Who owns a volume, and who else on the host can reach it.
 
+use std::assert_matches;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -92,7 +93,7 @@ fn assert_modes_under(umask: &str) {
     assert_eq!(state.metadata().unwrap().mode() & 0o066, 0, "others can list or change the state");
     // A private directory covers all that is in it.
     let files = entries(&state);
-    assert!(!files.is_empty());
+    assert_matches!(files[..], [_, ..]);
     for file in files {
         assert_eq!(file.metadata().unwrap().mode() & 0o077, 0, "{}", file.display());
     }

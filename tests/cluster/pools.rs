@@ -1,5 +1,6 @@
 //! Choosing among pools, and pools that are full, absent or unmounted.
 
+use std::assert_matches;
 use std::process::Command;
 use std::time::Duration;
 
@@ -145,7 +146,7 @@ fn a_pool_in_memory_is_used_only_if_the_config_calls_it_volatile() {
     run(Command::new("mount").args(["-t", "tmpfs", "memory"]).arg(&site.pool.path));
     let mut agent = site.agent().started();
     site.claim().assert_handed_back("volatile");
-    assert!(entries(&site.pool.path).is_empty());
+    assert_matches!(entries(&site.pool.path)[..], []);
 
     agent.stop();
     let _agent = agent.setting("volatile = true").started();

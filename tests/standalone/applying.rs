@@ -1,5 +1,6 @@
 //! `apply` and `path`.
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
@@ -171,7 +172,7 @@ fn a_store_keeps_its_mode_and_its_node() {
     // With no name in the config, a new host name changes nothing.
     node.configure("");
     node.run("delete claim a").ok();
-    assert!(node.names("volumes").is_empty());
+    assert_matches!(node.names("volumes")[..], []);
 }
 
 #[test]

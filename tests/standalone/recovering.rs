@@ -1,5 +1,6 @@
 //! Getting data back: from orphans, the trash, a stream, and a store that is damaged or too new.
 
+use std::assert_matches;
 use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::{FileExt, MetadataExt, symlink};
@@ -38,11 +39,11 @@ fn after_a_reflash_a_claim_waits_for_its_old_data_until_that_is_recovered() {
 
     node.apply(&[claim("db")]).fails(1, "holdall recover pvc-");
     assert!(node.run("recover --all --dry-run").ok().contains("would be reserved for default/db"));
-    assert!(node.names("pv").is_empty());
+    assert_matches!(node.names("pv")[..], []);
     node.run("recover --all").ok();
     assert!(node.run("path db").path() == directory && has_data(&directory));
     assert_eq!(node.items("pv")[0]["spec"]["persistentVolumeReclaimPolicy"], "Retain");
-    assert!(node.names("orphans").is_empty());
+    assert_matches!(node.names("orphans")[..], []);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::world::World;
 use crate::model::{Claim, Reason, Stage, Volume};
 
 fn require(holds: bool, why: impl FnOnce() -> String) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(why)
+    holds.ok_or_else(why)
 }
 
 impl World {

@@ -1,5 +1,6 @@
 //! Identity, validation, preconditions, finalizers, selectors and watches.
 
+use std::assert_matches;
 use std::ops::ControlFlow;
 
 use serde_json::json;
@@ -22,11 +23,11 @@ pub fn creating_gives_an_identity_and_defaults(rig: &Rig) {
     );
     assert_eq!((claim.phase, claim.request), (ClaimPhase::Pending, Some(Quantity(1 << 29))));
     assert_eq!(claim.meta.finalizers, [keys::CLAIM_PROTECTION]);
-    assert!(matches!(rig.try_claim("a", "1", &json!({})), Err(ApiError::AlreadyExists(_))));
+    assert_matches!(rig.try_claim("a", "1", &json!({})), Err(ApiError::AlreadyExists(_)));
 
     rig.delete(Kind::Claim, "a");
     eventually(|| rig.exists(Kind::Claim, "a"), |exists| !exists);
-    assert!(matches!(rig.api.delete(&created.key(), None), Err(ApiError::NotFound(_))));
+    assert_matches!(rig.api.delete(&created.key(), None), Err(ApiError::NotFound(_)));
     assert_ne!(rig.claim("a", "1", &json!({})).meta().uid, claim.meta.uid);
 
     rig.volume("v", "1", &json!({"spec": {"storageClassName": "other"}}));
@@ -80,10 +81,10 @@ pub fn a_write_holds_to_its_preconditions(rig: &Rig) {
         current.version,
         "a write that changes nothing has no new version"
     );
-    assert!(matches!(
+    assert_matches!(
         rig.api.patch(&key, &Patch::metadata(&stale, "labels", &json!(null))),
         Err(ApiError::Conflict(_))
-    ));
+    );
 
     let another = Preconditions { uid: "another".to_owned(), ..current.clone() };
     assert_refused(
@@ -91,10 +92,10 @@ pub fn a_write_holds_to_its_preconditions(rig: &Rig) {
         &["metadata.uid"],
     );
     for wrong in [stale, another] {
-        assert!(matches!(rig.api.delete(&key, Some(&wrong)), Err(ApiError::Conflict(_))));
+        assert_matches!(rig.api.delete(&key, Some(&wrong)), Err(ApiError::Conflict(_)));
     }
     rig.api.delete(&key, Some(&current)).unwrap();
-    assert!(matches!(rig.api.patch(&key, &Patch::Merge(json!({}))), Err(ApiError::NotFound(_))));
+    assert_matches!(rig.api.patch(&key, &Patch::Merge(json!({}))), Err(ApiError::NotFound(_)));
 }
 
 pub fn immutable_fields_stay(rig: &Rig) {

@@ -56,7 +56,7 @@ impl Embedded {
                     verdict => verdicts.push((index, verdict?)),
                 }
             }
-            if rejections.is_empty() { Ok(()) } else { Err(ApiError::Invalid(String::new())) }
+            rejections.is_empty().ok_or(ApiError::Invalid(String::new()))
         });
         if !rejections.is_empty() {
             rejections.sort_by_key(|rejection| rejection.index);

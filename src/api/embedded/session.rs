@@ -189,6 +189,6 @@ impl<'a> Session<'a> {
             }
             _ => {}
         }
-        if problems.is_empty() { Ok(()) } else { Err(ApiError::Refused(object.key(), problems)) }
+        problems.is_empty().ok_or_else(|| ApiError::Refused(object.key(), problems))
     }
 }

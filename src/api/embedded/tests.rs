@@ -1,5 +1,7 @@
 //! What only the embedded API has. The rest is in the conformance suite.
 
+use std::assert_matches;
+
 use serde_json::json;
 
 use super::*;
@@ -165,9 +167,9 @@ fn only_the_latest_events_are_kept_and_a_watch_that_falls_behind_must_list_again
             && rig.api.get(&rig.key(Kind::Event, "100")).is_ok()
     );
     for version in [&mut version, &mut "99999".to_owned()] {
-        assert!(matches!(
+        assert_matches!(
             rig.api.watch(&query, version, &mut |_| ControlFlow::Break(())),
             Err(ApiError::Expired)
-        ));
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! Faults that a real API server cannot be made to show on demand, played by a scripted one.
 
+use std::assert_matches;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::thread::{self, JoinHandle};
@@ -115,14 +116,11 @@ fn a_list_is_paged_from_no_version_and_skips_what_it_cannot_decode() {
 #[test]
 fn a_list_that_expires_or_is_cut_off_is_never_taken_for_whole() {
     let list = |reply: &str| serve(&[reply]).api.list(&Query::all(Kind::Claim), &mut drop);
-    assert!(matches!(
-        list(&failure(410, "", &json!({"reason": "Expired"}))),
-        Err(ApiError::Expired)
-    ));
+    assert_matches!(list(&failure(410, "", &json!({"reason": "Expired"}))), Err(ApiError::Expired));
     let cut =
         format!(r#"{OK}{{"metadata": {{"resourceVersion": "7"}}, "items": [{}"#, claim("a", "1"));
-    assert!(matches!(list(&cut), Err(ApiError::Unreachable(_))));
-    assert!(matches!(list(&format!("{OK}{{}}")), Err(ApiError::Undecodable(_))));
+    assert_matches!(list(&cut), Err(ApiError::Unreachable(_)));
+    assert_matches!(list(&format!("{OK}{{}}")), Err(ApiError::Undecodable(_)));
 }
 
 #[test]
@@ -148,7 +146,7 @@ fn a_version_that_is_too_old_or_too_new_calls_for_a_list() {
     for status in [json!({"code": 410}), too_new] {
         let code = status["code"].as_u64().unwrap().try_into().unwrap();
         for reply in [format!("{OK}{}", event("ERROR", &status)), failure(code, "", &status)] {
-            assert!(matches!(watch(&reply).0, Err(ApiError::Expired)), "{reply}");
+            assert_matches!(watch(&reply).0, Err(ApiError::Expired), "{reply}");
         }
     }
 }
@@ -172,18 +170,18 @@ fn a_quiet_watch_outlives_the_deadlines_of_a_request() {
 #[test]
 fn a_half_open_connection_fails_a_request_and_a_watch() {
     let (started, silence) = (Instant::now(), PAUSE.to_string().repeat(50));
-    assert!(matches!(serve(&[&silence]).api.cluster_id(), Err(ApiError::Unreachable(_))));
-    assert!(matches!(watch(&format!("{OK}{silence}")).0, Err(ApiError::Unreachable(_))));
+    assert_matches!(serve(&[&silence]).api.cluster_id(), Err(ApiError::Unreachable(_)));
+    assert_matches!(watch(&format!("{OK}{silence}")).0, Err(ApiError::Unreachable(_)));
     assert!(started.elapsed() < SILENCE * 50, "it waited for the server to hang up");
 }
 
 #[test]
 fn only_the_api_servers_own_word_means_not_found() {
     let find = |reply: String| (&serve(&[&reply]).api as &dyn Api).find::<Claim>("ns", "a");
-    assert!(matches!(
+    assert_matches!(
         find(failure(404, "", &json!({"reason": "NotFound", "details": {"name": "a"}}))),
         Ok(None)
-    ));
+    );
     assert!(find(failure(404, "", &json!("404 page not found"))).is_err());
     assert!(find(failure(404, "", &json!({"reason": "NotFound", "details": {}}))).is_err());
     assert!(find(format!("{OK}{{}}")).is_err());

@@ -127,9 +127,8 @@ fn parse_action(action: &str) -> Option<Piece<'_>> {
             is_word.then_some(Piece::Entry { map, key, is_required: true })?
         }
         ["index", map, quoted] => {
-            let key = ['"', '`']
-                .into_iter()
-                .find_map(|quote| quoted.strip_prefix(quote)?.strip_suffix(quote))?;
+            let key =
+                ['"', '`'].into_iter().find_map(|quote| quoted.strip_circumfix(quote, quote))?;
             let map = map.strip_prefix(".PVC.").filter(is_map)?;
             (!key.contains(['\\', '"', '`'])).then_some(Piece::Entry {
                 map,

@@ -69,7 +69,7 @@ pub fn usage(root: BorrowedFd<'_>, keep_going: &dyn Fn() -> bool) -> io::Result<
 }
 
 pub fn stop_unless(keep_going: &dyn Fn() -> bool) -> io::Result<()> {
-    keep_going().then_some(()).ok_or_else(|| io::Error::other("it was stopped"))
+    keep_going().ok_or_else(|| io::Error::other("it was stopped"))
 }
 
 /// The error with the end of the path that it concerns.

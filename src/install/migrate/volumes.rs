@@ -82,7 +82,7 @@ fn add_old_root(draft: &mut Draft, volume: &Volume, nodes: &[Node]) {
         .find(|node| volume.was_made_on(node))
         .and_then(|node| node.meta.labels.get(keys::HOSTNAME_LABEL));
     if let Some(((_, pool), label)) = retired.zip(label) {
-        let mut values = pool.nodes.0.pop().map(|earlier| earlier.values).unwrap_or_default();
+        let mut values = pool.nodes.0.pop().map_or_default(|earlier| earlier.values);
         values.extend((!values.contains(label)).then(|| label.clone()));
         pool.nodes.0.push(Requirement {
             key: keys::HOSTNAME_LABEL.to_owned(),

@@ -68,7 +68,7 @@ impl Quota {
 
     fn check(directory: &dyn Directory, id: u32) -> io::Result<()> {
         let is_in = inherited_project(directory.descriptor()?)? == Some(id);
-        is_in.then_some(()).ok_or_else(|| io::Error::other(format!("it is not in project {id}, so its size is not enforced; run chattr -R +P -p {id} on it")))
+        is_in.ok_or_else(|| io::Error::other(format!("it is not in project {id}, so its size is not enforced; run chattr -R +P -p {id} on it")))
     }
 
     /// Fails once the directory has left its project, as after a restore from a backup.

@@ -176,9 +176,7 @@ impl<'a> Volume<'a> {
     /// Locks the image, unless it is gone. A delete holds the lock until the image is in the trash.
     fn hold(&self, image: &Image<'_>) -> Refusable<()> {
         image.lock()?;
-        Ok((self.has_data()? && image.is_complete()?)
-            .then_some(())
-            .ok_or_else(|| VANISHED.to_owned()))
+        Ok((self.has_data()? && image.is_complete()?).ok_or_else(|| VANISHED.to_owned()))
     }
 
     /// The directory that pods see, mounted if need be.

@@ -79,7 +79,7 @@ impl Volume<'_> {
         tree::found(tree::remove_directory(self.top(), &turn.join(EXPIRED)))?;
         self.root.remove_marker(&turn.join(MARKER))?;
         // Its agent is at work after all, if something has arrived since.
-        tree::remove_if_empty(self.top(), turn)?.then_some(()).ok_or_else(overtaken)
+        tree::remove_if_empty(self.top(), turn)?.ok_or_else(overtaken)
     }
 
     /// Ends the turn of an agent that has the volume's directory between two renames, if there is one.

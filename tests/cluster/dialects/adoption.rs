@@ -1,5 +1,7 @@
 //! The volumes that the old provisioner left.
 
+use std::assert_matches;
+
 use super::*;
 use crate::commands::holdall;
 
@@ -114,7 +116,7 @@ fn a_root_whose_disk_is_not_mounted_is_not_taken_for_an_empty_one() {
     let _agent = old.agent().started();
     volume.release();
     volume.delete_failure("holds none of the volumes");
-    assert!(entries(&old.site.pool.path).is_empty());
+    assert_matches!(entries(&old.site.pool.path)[..], []);
     disk.mount();
     volume.assert_goes();
 }

@@ -1,5 +1,7 @@
 //! The recipes of `docs/reliability.md`. The commands are read from that page.
 
+use std::assert_matches;
+
 use super::*;
 
 /// Runs the shell block at `index` under a heading, on the agent's node.
@@ -94,7 +96,7 @@ fn reflashing_a_node_under_its_old_name() {
         assert_eq!(said.lines().last(), volume.path.to_str());
         volume.assert_kept();
     }
-    assert!(listed(&agent, "orphans").is_empty());
+    assert_matches!(listed(&agent, "orphans")[..], []);
     volumes.iter().for_each(Volume::reclaim);
     site.assert_nothing_leaks();
 }
@@ -113,5 +115,5 @@ fn replacing_a_dead_disk() {
     let new = current(&old.claim).bound();
     old.assert_goes();
     assert_eq!(site.pool.directories(), [new.path]);
-    assert!(listed(&agent, "orphans").is_empty());
+    assert_matches!(listed(&agent, "orphans")[..], []);
 }

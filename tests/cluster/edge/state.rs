@@ -1,5 +1,6 @@
 //! A state directory that is damaged, too new, taken, or on a disk that takes no writes.
 
+use std::assert_matches;
 use std::io::Read;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -45,7 +46,7 @@ fn a_damaged_cache_is_refilled_and_a_damaged_ledger_is_set_aside_and_rebuilt() {
     assert!(agent.dir.join("state/ledger.redb.damaged-2").exists());
     volumes.iter().for_each(Volume::reclaim);
     site.assert_nothing_leaks();
-    assert!(listed(&agent, "orphans").is_empty());
+    assert_matches!(listed(&agent, "orphans")[..], []);
 }
 
 #[test]

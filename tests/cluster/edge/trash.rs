@@ -1,5 +1,7 @@
 //! `keep_deleted`.
 
+use std::assert_matches;
+
 use super::*;
 
 #[test]
@@ -15,7 +17,7 @@ fn a_deleted_claim_is_undone_after_a_restart_whether_a_directory_or_an_image() {
         ask(&agent, &format!("recover {}", volume.name()));
         assert_reunited(&redeploy(&site, volume, &agent), volume);
     }
-    assert!(listed(&agent, "trash").is_empty());
+    assert_matches!(listed(&agent, "trash")[..], []);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The pod story through the DaemonSet, with its own service account.
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -166,7 +167,7 @@ fn a_pod_is_held_to_its_image_through_a_restart_of_the_agent_and_a_clone_waits_f
     let copy = clone.bound();
     assert_eq!(fs::read_to_string(copy.path.join("after")).unwrap(), "on\n");
     [volume, copy].iter().for_each(Volume::reclaim);
-    assert!(entries("/var/lib/holdall/pools/local/volumes".as_ref()).is_empty());
+    assert_matches!(entries("/var/lib/holdall/pools/local/volumes".as_ref())[..], []);
 }
 
 #[test]

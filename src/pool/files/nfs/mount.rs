@@ -197,9 +197,7 @@ impl Attempt<'_> {
 
     fn is_listed_for_us(&self, service: &mut Service) -> Result<bool, Trouble> {
         let (own, _) = service.connection.origin()?;
-        let text = |reply: &mut Reply| {
-            reply.bytes().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-        };
+        let text = |reply: &mut Reply| reply.bytes().map(String::from_utf8_lossy_owned);
         let mut reply =
             service.call(MOUNT_PROGRAM::MOUNTPROC3_EXPORT as u32, &Packed(Vec::new()))?;
         let exports = reply.list(|reply| Ok((text(reply)?, reply.list(text)?)))?;

@@ -169,6 +169,7 @@ impl Connection {
     }
 }
 
+#[expect(clippy::unused_async_trait_impl, reason = "the trait is async, and this socket blocks")]
 impl AsyncRead for &mut Connection {
     async fn async_read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.reply.position() >= self.reply.get_ref().len() as u64 {
@@ -178,6 +179,7 @@ impl AsyncRead for &mut Connection {
     }
 }
 
+#[expect(clippy::unused_async_trait_impl, reason = "the trait is async, and this socket blocks")]
 impl AsyncWrite for &mut Connection {
     async fn async_write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.get_mut().write_all(bytes).map(|()| bytes.len())
