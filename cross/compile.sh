@@ -50,13 +50,11 @@ compile() (
   flags+=("--remap-path-prefix=$cargo_home=/cargo" "--remap-path-prefix=$PWD=/holdall")
   # Zig links at a fixed address anyway, and code that knows it is shorter.
   flags+=(-Crelocation-model=static -Clink-self-contained=no "--remap-path-prefix=$library=/library")
-  if [[ $target == x86_64-* ]]; then
-    # Addresses from the frame pointer are shorter than those from the stack pointer.
-    flags+=(-Cforce-frame-pointers=yes)
-    # Shares repeated runs of instructions, as LLVM does unasked for ARM. Each costs a call, so only those that save much.
-    flags+=(-Cllvm-args=-enable-machine-outliner=always -Cllvm-args=-outliner-benefit-threshold=12)
-  fi
-  export RUSTC_BOOTSTRAP=1 RUST_LIBC_UNSTABLE_MUSL_V1_2_3=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
+  # Zig warns that the prebuilt library's directory is missing.
+  flags+=(-Alinker-messages)
+  # Addresses from the frame pointer are shorter than those from the stack pointer.
+  [[ $target != x86_64-* ]] || flags+=(-Cforce-frame-pointers=yes)
+  export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
   # Separated so that a path may hold spaces.
   CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
   export CARGO_ENCODED_RUSTFLAGS CC_SHELL_ESCAPED_FLAGS=1 CFLAGS="'-ffile-prefix-map=$cargo_home=/cargo'"
