@@ -14,7 +14,8 @@ use crate::support::eventually;
 use crate::support::objects::{self, merged};
 use crate::{Bench, NAMESPACE};
 
-const ROUNDS: u32 = 9;
+/// Times spread evenly over a second, so with few rounds the median moves in steps too coarse for the limit.
+const ROUNDS: u32 = 41;
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 pub fn measure(Bench { subjects, report, .. }: &mut Bench) {
